@@ -9,12 +9,15 @@ UV := $(PYTHON) -I runner/trtmatrix/launch/indexes.py .bootstrap/bin/uv
 GET_UV := pip install -qq --disable-pip-version-check uv
 INSTALL := $(UV) pip install --quiet --compile-bytecode --python $(BIN)/python
 
-.PHONY: matrix test lint check-api bench
+.PHONY: matrix quick test lint check-api bench
 .DELETE_ON_ERROR:
 .NOTPARALLEL:
 
 matrix: .venv/.product
 	$(BIN)/trtmatrix run "$(MATRIX)"
+
+quick: .venv/.dev
+	$(BIN)/python -m pytest -q -m "not slow" --timeout 10 $(PYTEST_ARGS)
 
 test: .venv/.dev
 	$(BIN)/python -m pytest $(PYTEST_ARGS)
@@ -23,9 +26,10 @@ lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
 
 check-api: .venv/.dev
-	$(BIN)/python -m tests.api.check
+	$(BIN)/python -m tests.worker.api.check
 
 bench: .venv/.bench
 	$(BIN)/python -m benchmarks

@@ -14,14 +14,16 @@ import numpy as np
 import onnx
 from onnx.backend.test.case import node
 
-from trtmatrix.config.cells import CellId, expand
+from trtmatrix.checks.determinism import check_determinism
+from trtmatrix.config.plan import CellPlan, expand, plan_cells
 from trtmatrix.config.settings import Settings
-from trtmatrix.errors import InputError
-from trtmatrix.measure.bench import Bench, open_bench
-from trtmatrix.measure.environments import PROCESSORS
-from trtmatrix.pipeline.member import Member
+from trtmatrix.core.check_result import not_applicable
+from trtmatrix.core.errors import InputError
+from trtmatrix.core.threads import side_by_side
+from trtmatrix.pipeline.group import Group
 from trtmatrix.prepare.materials import Materials
-from trtmatrix.sharing import side_by_side
+from trtmatrix.runtime.context import RunContext, open_context
+from trtmatrix.runtime.devices import PROCESSORS
 from trtmatrix.store.cache import Cache
 
 _EXCHANGEABLE = "biuf"
@@ -38,27 +40,26 @@ def write_cases(folder: Path) -> tuple[dict[str, dict[str, str]], int]:
         plain = (isinstance(a, np.ndarray | np.generic) and a.dtype.isbuiltin == 1 for a in arrays)
         if not inputs or not all(plain) or any(a.dtype.kind not in _EXCHANGEABLE for a in arrays):
             continue
-        (own := folder / case.name).mkdir()
-        onnx.save(case.model, own / "model.onnx")
+        (place := folder / case.name).mkdir()
+        onnx.save(case.model, place / "model.onnx")
         graph = case.model.graph
-        np.savez(own / "inputs.npz", **{v.name: a for v, a in zip(graph.input, inputs, strict=True)})
-        np.savez(own / "expected.npz", **{v.name: a for v, a in zip(graph.output, outputs, strict=True)})
-        models[case.name] = {part: f"{own}/{part}.npz" for part in ("inputs", "expected")}
-        models[case.name]["path"] = f"{own}/model.onnx"
+        np.savez(place / "inputs.npz", **{v.name: a for v, a in zip(graph.input, inputs, strict=True)})
+        np.savez(place / "expected.npz", **{v.name: a for v, a in zip(graph.output, outputs, strict=True)})
+        models[case.name] = {part: f"{place}/{part}.npz" for part in ("inputs", "expected")}
+        models[case.name]["path"] = f"{place}/model.onnx"
     return models, len(cases) - len(models)
 
 
-def outcome(bench: Bench, cell: CellId) -> tuple[str, str]:
+def outcome(context: RunContext, plan: CellPlan, folder: Path) -> tuple[str, str]:
     """Everything that a run does to a cell, short of the timing rounds."""
-    member = Member(bench, cell)
+    group = Group(context, [plan], folder)
     try:
-        member.check()
+        group.check()
     except InputError as error:
         return "refused", str(error)
-    member.judge_determinism()
-    if member.subject:
-        bench.references.rest({graph.path for graph in (member.subject.graph, member.subject.original.graph)})
-    result = member.checked.cell
+    untimed = not_applicable("precision", "not timed")
+    group.finish({cell.id: [check_determinism(cell, []), untimed] for cell in group.to_time}, [])
+    (result,) = group.cells()
     failing = ((finding.kind, finding.message) for finding in result.findings if finding.severity == "fail")
     return next(failing, (result.verdict, result.undecided or ""))
 
@@ -72,15 +73,15 @@ def main(precision: str = "fp32", pattern: str = "") -> None:
             models=models, environments={"cpu": {"backend": "onnxruntime"}}, precisions=[precision]
         )
         counts = Counter({"not plain tensors": others})
-        with open_bench(Materials(settings, Cache(folder / "cache"), lambda text: None), folder) as bench:
+        with open_context(Materials(settings, Cache(folder / "cache"), lambda text: None), folder) as context:
 
-            def report(cell: CellId) -> None:
-                kind, message = outcome(bench, cell)
+            def report(plan: CellPlan) -> None:
+                kind, message = outcome(context, plan, folder)
                 counts[kind] += 1
                 if kind != "pass":
-                    sys.stdout.write(f"{cell.model}\t{kind}\t{' '.join(message.split())}\n")
+                    sys.stdout.write(f"{plan.id.model}\t{kind}\t{' '.join(message.split())}\n")
 
-            side_by_side(report, expand(settings), most=PROCESSORS)
+            side_by_side(report, plan_cells(settings, expand(settings)), most=PROCESSORS)
     print(dict(counts))
 
 

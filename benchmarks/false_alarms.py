@@ -16,17 +16,18 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
-from trtmatrix.config.cells import CellId
+from trtmatrix.checks.timing.groups import TimingGroup, time_groups
 from trtmatrix.config.loading import load_settings
+from trtmatrix.config.plan import plan_cells
 from trtmatrix.config.settings import Gates, Settings
+from trtmatrix.core.cells import CellId
+from trtmatrix.core.check_result import figures_of, not_applicable
 from trtmatrix.judge.latency import Sample
 from trtmatrix.judge.speed import Comparison
-from trtmatrix.measure.bench import open_bench
-from trtmatrix.measure.rounds import MOST_PROCESSES, Entrant
-from trtmatrix.measure.timing import Contest, time_contests
-from trtmatrix.pipeline.member import Member
+from trtmatrix.pipeline.group import Group
 from trtmatrix.prepare.materials import Materials
-from trtmatrix.sharing import side_by_side
+from trtmatrix.runtime.context import open_context
+from trtmatrix.runtime.devices import MOST_PROCESSES
 from trtmatrix.store.cache import Cache
 
 NOISE = Path(__file__).with_name("noise")
@@ -53,22 +54,22 @@ def real(matrix: str, cell: str, trials: str, slowdown: str = "0") -> None:
     with tempfile.TemporaryDirectory() as scratch:
         settings = _against_itself(load_settings(Path(matrix)), chosen, float(slowdown), Path(scratch))
         on_gpu = settings.environments["a"].on_gpu
-        with open_bench(Materials(settings, Cache.default(), lambda text: None), Path(scratch)) as bench:
-            members = [Member(bench, chosen._replace(environment=name)) for name in "ab"]
-            side_by_side(Member.check, members)
-            bench.references.rest()
-            contests = [
-                Contest(bench, [_fresh(member.entrant) for member in members], among=1)
-                for _ in range(int(trials))
-            ]
+        with open_context(Materials(settings, Cache.default(), lambda text: None), Path(scratch)) as context:
+            plans = plan_cells(settings, [chosen._replace(environment=name) for name in "ab"])
+            group = Group(context, plans, Path(scratch))
+            group.check()
+            context.references.close_idle()
+            timings = [TimingGroup(context, group.to_time, among=1) for _ in range(int(trials))]
+            for timed in (timed for timing in timings for timed in timing.cells):
+                timed.precision = not_applicable("precision", "only timing is wanted")
             together = MOST_PROCESSES // 2 if on_gpu else 1
-            for start in range(0, len(contests), together):
-                time_contests(bench, contests[start : start + together])
-    latencies = [contest.entrants[1].checked.cell.latency for contest in contests]
-    print(f"{cell}, slowed by {float(slowdown):.0%}: {dict(Counter(own.verdict for own in latencies))}")
-    print(f"rounds: {dict(sorted(Counter(own.rounds for own in latencies).items()))}")
+            for start in range(0, len(timings), together):
+                time_groups(context, timings[start : start + together])
+            latencies = [figures_of(timing.results()[plans[1].id]).latency for timing in timings]
+    print(f"{cell}, slowed by {float(slowdown):.0%}: {dict(Counter(each.verdict for each in latencies))}")
+    print(f"rounds: {dict(sorted(Counter(each.rounds for each in latencies).items()))}")
     if not float(slowdown):
-        _record(contests, f"{'gpu' if on_gpu else 'cpu'}-{chosen.model}")
+        _record(timings, f"{'gpu' if on_gpu else 'cpu'}-{chosen.model}")
 
 
 def simulate(trials: int = 2000) -> None:
@@ -82,12 +83,12 @@ def simulate(trials: int = 2000) -> None:
 
 def _trial(recorded: dict, factor: float, draw: random.Random) -> str:
     """Follows the product's own rule for stopping, within the default time budget."""
-    own, baseline = {}, {}
-    comparison = Comparison(own, baseline, same_backend=True, allowance=ALLOWANCE, among=1)
+    candidate, baseline = {}, {}
+    comparison = Comparison(candidate, baseline, same_backend=True, allowance=ALLOWANCE, among=1)
     budget = Settings.model_fields["budgets"].default.timing
-    while comparison.open and (index := len(own)) * recorded["seconds_per_round"] <= budget:
+    while comparison.open and (index := len(candidate)) * recorded["seconds_per_round"] <= budget:
         sides = draw.sample(draw.choice(recorded["rounds"]), 2)
-        for rounds, side, scale in zip((own, baseline), sides, (factor, 1), strict=True):
+        for rounds, side, scale in zip((candidate, baseline), sides, (factor, 1), strict=True):
             rounds[index] = Sample(0, {kind: [[ms * scale] for ms in times] for kind, times in side.items()})
     return "slower" if comparison.slower else comparison.ratio().verdict(ALLOWANCE)
 
@@ -105,23 +106,15 @@ def _against_itself(settings: Settings, cell: CellId, slowdown: float, folder: P
     )
 
 
-def _fresh(entrant: Entrant) -> Entrant:
-    return Entrant(
-        entrant.subject, entrant.checked.model_copy(deep=True), list(entrant.builds), profiled=True
-    )
-
-
-def _record(contests: list[Contest], name: str) -> None:
+def _record(timings: list[TimingGroup], name: str) -> None:
     def medians(sample: Sample) -> dict[str, list[float]]:
         kinds = sample.slices.keys() - {"enqueue"}
         return {kind: [float(f"{ms:.5g}") for ms in sample.medians(kind)] for kind in sorted(kinds)}
 
     rounds = [
-        [medians(side.rounds[index]) for side in c.entrants]
-        for c in contests
-        for index in c.entrants[0].rounds
+        [medians(side.rounds[index]) for side in c.cells] for c in timings for index in c.cells[0].rounds
     ]
-    seconds = round(sum(contest.seconds for contest in contests) / len(rounds), 2)
+    seconds = round(sum(timing.seconds for timing in timings) / len(rounds), 2)
     kept = random.Random(0).sample(rounds, min(len(rounds), _RECORDED_ROUNDS))
     NOISE.mkdir(exist_ok=True)
     record = {"seconds_per_round": max(seconds, 1), "rounds": kept}

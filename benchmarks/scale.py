@@ -13,7 +13,7 @@ import numpy as np
 import onnx
 
 from benchmarks.timing import Row, seconds, seconds_and_megabytes, show
-from tests.history.nights import night, store
+from tests.checks.nights import night, store
 from tests.matrix.harness import HOST, normal, save_model, small_network, write_matrix
 from tests.report import samples
 from trtmatrix.store.runs import save_results

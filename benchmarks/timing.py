@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TypedDict
 
 import trtmatrix
-from trtmatrix.results import Results
+from trtmatrix.core.results import Results
 
 
 class Row(TypedDict):

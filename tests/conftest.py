@@ -1,5 +1,4 @@
 import functools
-import importlib.util
 import os
 import shutil
 import signal
@@ -7,9 +6,12 @@ from pathlib import Path
 
 import pytest
 
-from trtmatrix.errors import UnavailableError
+from tests.gpu import UNDER_TEST
+from trtmatrix.core.errors import UnavailableError
 from trtmatrix.store.cache import Cache
 from trtmatrix.store.locks import cache_in_use
+
+pytest_plugins = ["tests.hosts"]
 
 # Read once, before any test moves the home folder.
 SHARED = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").resolve() / "trtmatrix-tests"
@@ -49,6 +51,14 @@ def pytest_configure():
         signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        needs = any(map(item.get_closest_marker, _LACKS)) or not _SLOW_FIXTURES.isdisjoint(item.fixturenames)
+        if needs or item.path.parent.name == "matrix":
+            item.add_marker("slow")
+
+
 def pytest_runtest_setup(item):
     for marker in _LACKS:
         if item.get_closest_marker(marker):
@@ -82,12 +92,13 @@ def _lacks_gpu():
     from trtmatrix.config.settings import Environment
     from trtmatrix.launch.host import gpu_of
 
-    if not any(map(importlib.util.find_spec, ("tensorrt", "tensorrt_rtx"))):
-        return "neither TensorRT nor TensorRT-RTX is installed"
+    if not UNDER_TEST:
+        return "no TensorRT is installed, and TRTMATRIX_TEST_GPU names none"
     try:
         return None if gpu_of(Environment()) else "this host has no NVIDIA GPU"
     except UnavailableError as error:
         return str(error)
 
 
+_SLOW_FIXTURES = {"shared_cache", "index", "cluster"}
 _LACKS = {"docker": _lacks_docker, "browser": _lacks_browser, "gpu": _lacks_gpu}

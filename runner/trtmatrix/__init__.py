@@ -4,7 +4,7 @@ import os
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from trtmatrix.errors import InputError, UnavailableError
+from trtmatrix.core.errors import InputError, UnavailableError
 
 if TYPE_CHECKING:
     from trtmatrix.api import Run, load, run

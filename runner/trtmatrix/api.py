@@ -5,8 +5,8 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from trtmatrix.launch.launcher import Progress
-from trtmatrix.results import Results, Verdict
+from trtmatrix.core.log import Progress
+from trtmatrix.core.results import Results, Verdict
 from trtmatrix.store.runs import load_results
 
 if TYPE_CHECKING:
@@ -39,7 +39,7 @@ def run(
     progress: Progress = lambda text: None,
 ) -> Run:
     """As `trtmatrix run`. Raises InputError for bad settings or files; a failing verdict is no error."""
-    from trtmatrix.pipeline.run import run_matrix
+    from trtmatrix.commands.run import run_matrix
 
     return Run(*run_matrix(Path(matrix), Path(out) if out else None, only, resume, ray, progress))
 

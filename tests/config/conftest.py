@@ -1,7 +1,7 @@
 import pytest
 
 from trtmatrix.config.loading import load_settings
-from trtmatrix.errors import InputError
+from trtmatrix.core.errors import InputError
 
 
 @pytest.fixture

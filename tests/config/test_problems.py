@@ -2,7 +2,7 @@ import pytest
 
 from tests.config.samples import matrix
 from trtmatrix.config.loading import load_settings
-from trtmatrix.errors import InputError
+from trtmatrix.core.errors import InputError
 
 
 def test_all_problems_come_together_in_the_order_of_their_lines(problems, tmp_path):

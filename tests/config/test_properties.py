@@ -9,10 +9,10 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from tests.config.samples import FULL, matrix
-from trtmatrix.config.cells import expand
+from trtmatrix.config.plan import expand
 from trtmatrix.config.schema import schema_text
 from trtmatrix.config.settings import Settings
-from trtmatrix.errors import InputError
+from trtmatrix.core.errors import InputError
 
 seeded = settings(
     derandomize=True, database=None, deadline=None, max_examples=300, suppress_health_check=list(HealthCheck)

@@ -3,7 +3,7 @@ import unicodedata
 import pytest
 
 from tests.config.samples import FULL, matrix
-from trtmatrix.config.cells import baseline_of, expand
+from trtmatrix.config.plan import baseline_of, expand
 from trtmatrix.config.settings import Function, Settings
 
 

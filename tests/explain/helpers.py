@@ -1,6 +1,7 @@
 """Real runs and their explanations, with faults planted in the real runtime."""
 
 import json
+import shutil
 import subprocess
 import sys
 import textwrap
@@ -10,15 +11,16 @@ import numpy as np
 import onnx
 
 from tests.matrix.harness import HOST, Outcome, finish, normal, run, save_model, start, write_matrix
-from trtmatrix.config.cells import expand
 from trtmatrix.config.loading import load_settings
+from trtmatrix.config.plan import expand, plan_cells
+from trtmatrix.core.check_result import not_applicable
+from trtmatrix.core.grouping import grouped
+from trtmatrix.core.results import EXIT_CODES
 from trtmatrix.explain.failures import explain_failures
-from trtmatrix.judge.verdict import relate, verdict_of
-from trtmatrix.measure.bench import open_bench
-from trtmatrix.pipeline.member import Member
+from trtmatrix.judge.verdict import verdict_of
+from trtmatrix.pipeline.group import Group
 from trtmatrix.prepare.materials import Materials
-from trtmatrix.results import EXIT_CODES
-from trtmatrix.sharing import side_by_side
+from trtmatrix.runtime.context import open_context
 
 QUICK = {"repeats": 2, "threads": 1}
 
@@ -95,22 +97,33 @@ def ran(folder, cache, model, environments, explain=0, **settings):
 
 
 @contextmanager
-def bench_for(folder, cache, model, environments, **settings):
+def context_for(folder, cache, model, environments, **settings):
     write_matrix(folder, model, environments, determinism=QUICK, **settings)
     (folder / "out").mkdir(exist_ok=True)
-    with open_bench(Materials(load_settings(folder / "matrix.yaml"), cache, print), folder / "out") as bench:
-        yield bench
+    materials = Materials(load_settings(folder / "matrix.yaml"), cache, print)
+    with open_context(materials, folder / "out") as context:
+        yield context
+
+
+def explained_cells(context, run_folder):
+    """Of a run without its timing."""
+    plans = plan_cells(context.settings, expand(context.settings))
+    cells = []
+    for alike in grouped(plans, lambda plan: plan.id.model).values():
+        group = Group(context, alike, run_folder)
+        group.check()
+        untimed = [not_applicable(name, "not timed") for name in ("determinism", "precision")]
+        group.finish(dict.fromkeys((plan.id for plan in alike), untimed), [])
+        cells += group.cells()
+    cells = explain_failures(context, cells, run_folder, 600)
+    print(*(each for cell in cells for each in (*cell.findings, *cell.explanations)), sep="\n")
+    return cells
 
 
 def examined(folder, cache, model, environments, **settings):
-    """The cells of a run without its timing, once they are explained."""
-    with bench_for(folder, cache, model, environments, **settings) as bench:
-        members = [Member(bench, cell) for cell in expand(bench.settings)]
-        side_by_side(Member.check, members)
-        cells = [member.checked.cell for member in members]
-        relate(cells, [])
-        explain_failures(bench, cells, folder / "out", 600)
-    print(*(own for cell in cells for own in (*cell.findings, *cell.explanations)), sep="\n")
+    shutil.rmtree(folder / "out", ignore_errors=True)
+    with context_for(folder, cache, model, environments, **settings) as context:
+        cells = explained_cells(context, folder / "out")
     (folder / "out/results.json").write_text(json.dumps({"cells": [cell.model_dump() for cell in cells]}))
     return Outcome(EXIT_CODES[verdict_of(cells)], "", folder / "out")
 

@@ -23,6 +23,8 @@ from tests.explain.helpers import (
 )
 from tests.matrix.harness import HOST, normal, save_model
 
+pytestmark = pytest.mark.slow
+
 
 def culprit(outcome, precision="fp32"):
     return explanations(outcome.cell("new", precision))["Faulty nodes"]
@@ -117,7 +119,7 @@ def test_an_operator_that_even_the_reference_lacks(tmp_path, cache):
 # The CPU provider computes FP16 nodes in FP32. This makes it round their results, as a GPU does.
 TRUE_FP16 = """
     import onnx_ir
-    from trtmatrix.prepare.rounding import round_as_typed
+    from trtmatrix.graph.rounding import round_as_typed
 
     model = onnx_ir.from_proto(onnx.helper.make_model(graph))
     round_as_typed(model)
@@ -140,7 +142,7 @@ def test_an_overflow_gets_a_list_that_cures_it(tmp_path, cache):
 
 def test_cuts_of_a_model_whose_precision_comes_from_flags(tmp_path, cache, monkeypatch):
     """Covers the host's side only: this runtime has no flags, and ignores the method that it is given."""
-    monkeypatch.setattr("trtmatrix.measure.jobs._method", lambda *_: "flags")
+    monkeypatch.setattr("trtmatrix.runtime.jobs._method", lambda *_: "flags")
     body = "if 'MatMul_3' in nodes: nodes['MatMul_3'].attribute.add(name='transB', i=1, type=2)\n"
     body += SWAP.format("MatMul_3", "Gemm")
     outcome = upgraded(tmp_path, cache, chain(tmp_path, 2), body, precisions=["fp16", "int8"])

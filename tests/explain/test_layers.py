@@ -5,8 +5,8 @@ import random
 from pathlib import Path
 
 from tests.matrix.harness import CASES, release, run
+from trtmatrix.core.results import Cell, Finding, Latency
 from trtmatrix.explain.layers import compare_layers
-from trtmatrix.results import Cell, Finding, Latency
 from trtmatrix.store.runs import load_results
 
 
@@ -28,16 +28,13 @@ def pair(folder, old, new, ratio, target=None):
         identity = {"model": "m", "environment": name, "precision": "fp16", "shape": "s", "target": target}
         cells.append(Cell(**identity, status="ok", folder=f"{name}{target}"))
     figures = dict.fromkeys(("median_ms", "p90_ms", "p99_ms", "end_to_end_ms", "throughput", "rounds"), 1)
-    cells[1].baseline = "old"
-    cells[1].latency = Latency(**figures, ratio=ratio, interval=(ratio - 0.01, ratio + 0.01))
-    cells[1].findings = [Finding(kind="slower", severity="fail", message="")] if ratio > 1.05 else []
-    return cells
+    latency = Latency(**figures, ratio=ratio, interval=(ratio - 0.01, ratio + 0.01))
+    findings = [Finding(kind="slower", severity="fail", message="")] if ratio > 1.05 else []
+    return [cells[0], cells[1].replace(baseline="old", latency=latency, findings=findings)]
 
 
 def compared(folder, old, new, ratio):
-    cells = pair(folder, old, new, ratio)
-    compare_layers(cells, folder)
-    return cells[1]
+    return compare_layers(pair(folder, old, new, ratio), folder)[1]
 
 
 def changes(cell):
@@ -62,7 +59,6 @@ def test_a_real_slowdown_is_traced_to_its_node(tmp_path, shared_cache):
     environments = {"good": release("1.21.1"), "bad": release("1.29.0")}
     folder = run(tmp_path, shared_cache, model, environments, gates={"latency": "5%"}).folder
     cells = load_results(folder).cells
-    compare_layers(cells, folder)
     assert [finding.nodes for finding in cells[1].findings if finding.kind == "slower"] == [["Gemm_21"]]
     assert changes(cells[1])[0] == ("changed type: fp32 became fp16", ["Gemm_21"])
 
@@ -117,12 +113,9 @@ def test_untimed_layers_show_changes_and_blame_none(tmp_path):
     assert not cell.findings[0].nodes
 
 
-def test_targets_stay_apart_and_a_second_comparison_changes_nothing(tmp_path):
+def test_targets_stay_apart(tmp_path):
     cells = pair(tmp_path, chain(1), chain(1, 3), 3, "x") + pair(tmp_path, chain(1, 3), chain(1, 3), 1, "y")
-    compare_layers(cells, tmp_path)
-    first = [cell.model_copy(deep=True) for cell in cells]
-    compare_layers(cells, tmp_path)
-    assert cells == first
+    cells = compare_layers(cells, tmp_path)
     assert (cells[1].findings[0].nodes, cells[3].layer_changes) == (["Conv_0"], [])
 
 

@@ -1,30 +1,28 @@
 """A real build failure and a real overflow in TensorRT. TensorRT-RTX needs no GPU to build."""
 
-import importlib.util
 import platform
 
 import pytest
 import yaml
 
 from tests.explain.helpers import (
-    bench_for,
     blamed,
+    context_for,
     convolutions,
     examined,
+    explained_cells,
     explanations,
     operators,
     overflowing,
 )
+from tests.gpu import UNDER_TEST
 from tests.worker.environments import launcher_for
-from trtmatrix.config.cells import expand
-from trtmatrix.explain.failures import explain_failures
 from trtmatrix.launch.launcher import Mounts
-from trtmatrix.measure.bench import Bench
-from trtmatrix.measure.environments import Description, Running
-from trtmatrix.measure.station import Station
-from trtmatrix.pipeline.member import Member
+from trtmatrix.runtime.environments import LiveEnvironment
+from trtmatrix.runtime.runner import Description
+from trtmatrix.runtime.spawner import WorkerSpawner
 
-INSTALLED = {"trt": {"backend": "tensorrt-rtx" if importlib.util.find_spec("tensorrt_rtx") else "tensorrt"}}
+INSTALLED = {"trt": UNDER_TEST}
 
 
 def assert_cut_down_to_a_convolution(cell, folder):
@@ -40,33 +38,33 @@ def test_a_failed_int8_build_is_cut_down_without_a_gpu(tmp_path, shared_cache, m
     """The builds are real. Only the description of the GPU is made up."""
     launcher = launcher_for(shared_cache, f"tensorrt-rtx-cu13=={version}", backend="tensorrt-rtx")
     environments = {"trt": {"backend": "tensorrt-rtx"}}
-    with bench_for(
+    with context_for(
         tmp_path, shared_cache, convolutions(tmp_path), environments, precisions=["int8"]
-    ) as bench:
-        mounts = Mounts((shared_cache.root,), bench.scratch)
-        station = Station(launcher, "tensorrt-rtx", bench.scratch / "station", mounts, 600)
+    ) as context:
+        mounts = Mounts((shared_cache.root,), context.scratch)
+        spawner = WorkerSpawner(launcher, "tensorrt-rtx", context.scratch / "spawner", mounts, 600)
         described = Description(
             versions={"runtime": version}, precisions={"int8": ["graph"]}, builds="untimed"
         )
-        device = bench.environments.device(None)
-        running = Running(bench.settings.environments["trt"], version, station, device, {}, described)
-        monkeypatch.setattr(Bench, "running", lambda *_: running)
+        settings, start = context.settings.environments["trt"], context.environments.start
+        live = LiveEnvironment(settings, version, spawner, context.devices.of(None), {}, described)
+        monkeypatch.setattr(
+            context.environments, "start", lambda name, given: live if name == "trt" else start(name, given)
+        )
         try:
-            member = Member(bench, expand(bench.settings)[0])
-            member.check()
-            explain_failures(bench, [member.checked.cell], tmp_path, 600)
+            (cell,) = explained_cells(context, tmp_path)
         finally:
-            station.close()
-    print(member.checked.cell)
-    assert_cut_down_to_a_convolution(member.checked.cell.model_dump(), tmp_path)
+            spawner.close()
+    assert_cut_down_to_a_convolution(cell.model_dump(), tmp_path)
 
 
 @pytest.mark.gpu
-def test_a_failed_int8_build_is_cut_down(tmp_path, cache):
+def test_int8_convolutions_pass_or_their_failed_build_is_cut_down(tmp_path, cache):
     outcome = examined(tmp_path, cache, convolutions(tmp_path), INSTALLED, precisions=["int8"])
     if outcome.cell("trt", "int8")["status"] == "ok":
-        pytest.skip("this release builds INT8 convolutions")
-    assert_cut_down_to_a_convolution(outcome.cell("trt", "int8"), outcome.folder)
+        assert outcome.code == 0
+    else:
+        assert_cut_down_to_a_convolution(outcome.cell("trt", "int8"), outcome.folder)
 
 
 @pytest.mark.gpu

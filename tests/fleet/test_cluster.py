@@ -8,8 +8,8 @@ import pytest
 
 from tests.fleet.cluster import free_port, wait_until
 from tests.matrix.harness import HOST, finish, normal, planted, run, small_network, start, write_matrix
-from trtmatrix.fleet.depot import CHUNK_BYTES
-from trtmatrix.prepare.graph import stage_graph
+from trtmatrix.fleet.exchange import CHUNK_BYTES
+from trtmatrix.graph.staging import stage_graph
 
 BIG = {"big": {"kind": "big"}}
 # Tells the test which node runs it, and stalls there for as long as the test likes.
@@ -214,5 +214,5 @@ def test_a_wrong_address_is_refused(tmp_path, cache, address, code, message):
 
 
 def test_local_runs_do_not_import_ray():
-    check = "import sys, trtmatrix.pipeline.run; sys.exit('ray' in sys.modules)"
+    check = "import sys, trtmatrix.commands.run; sys.exit('ray' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", check]).returncode == 0

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from tests.matrix.harness import HOST, normal, small_network, write_matrix
-from trtmatrix.config.cells import expand
 from trtmatrix.config.loading import load_settings
+from trtmatrix.config.plan import expand, plan_cells
 from trtmatrix.fleet import gpus
 from trtmatrix.launch.host import Gpu
 from trtmatrix.prepare.materials import Materials
@@ -21,13 +21,17 @@ def load(folder, environment):
     return load_settings(folder / "matrix.yaml")
 
 
+@pytest.mark.slow
 def test_models_get_a_gpu_each_and_resuming_repeats_only_what_changed(tmp_path, cache, monkeypatch):
     monkeypatch.setattr(gpus, "_usable", lambda *_: PRESENT[::2])
     settings = load(tmp_path, HOST)
 
     def measure():
         return gpus.measure(
-            Materials(settings, cache, print), expand(settings), tmp_path / "out", resume=True
+            Materials(settings, cache, print),
+            plan_cells(settings, expand(settings)),
+            tmp_path / "out",
+            resume=True,
         )
 
     first = measure()
@@ -44,4 +48,4 @@ def test_models_get_a_gpu_each_and_resuming_repeats_only_what_changed(tmp_path, 
 def test_only_like_gpus_are_used_and_only_if_the_matrix_chooses_none(tmp_path, monkeypatch, choice, used):
     monkeypatch.setattr(gpus, "visible_gpus", lambda _: PRESENT)
     settings = load(tmp_path, {"python": "python3"} | choice)
-    assert [gpu.index for gpu in gpus._usable(settings, expand(settings))] == used
+    assert [gpu.index for gpu in gpus._usable(settings, plan_cells(settings, expand(settings)))] == used

@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 
 from tests.matrix.harness import HOST, normal, small_network, write_matrix
-from trtmatrix.config.cells import expand
 from trtmatrix.config.loading import load_settings
+from trtmatrix.config.plan import expand, plan_cells
 from trtmatrix.config.settings import Environment
-from trtmatrix.errors import UnavailableError
-from trtmatrix.fleet.depot import Depot
+from trtmatrix.core.errors import UnavailableError
+from trtmatrix.fleet.exchange import FileExchange
 from trtmatrix.fleet.parcels import pack, unpack
 from trtmatrix.fleet.parts import orders_of
 from trtmatrix.fleet.placement import Placement
@@ -26,7 +26,9 @@ def packed(tmp_path, cache):
     (project / "token.txt").write_text("secret")
     write_matrix(project, model, {"only": HOST})
     settings = load_settings(project / "matrix.yaml")
-    order = pack(Materials(settings, cache, print), orders_of(settings, expand(settings))["m"])
+    order = pack(
+        Materials(settings, cache, print), orders_of(settings, plan_cells(settings, expand(settings)))["m"]
+    )
     return order, {content: Path(path).read_bytes() for path, content in order.files["models.m"].items()}
 
 
@@ -53,7 +55,7 @@ def test_a_file_that_changed_on_the_way_is_refused(tmp_path, packed):
 @pytest.mark.parametrize("path", ["cells/../../x", "results.json", "cells"])
 def test_a_node_writes_only_into_its_parts_folders(tmp_path, path):
     with pytest.raises(ValueError, match="no file of a part"):
-        Depot({}, str(tmp_path / "incoming")).append(1, path, 0, b"")
+        FileExchange({}, str(tmp_path / "incoming")).append(1, path, 0, b"")
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 import pytest
 
+from trtmatrix.core.results import Layer
 from trtmatrix.judge.audit import audit, not_applied
-from trtmatrix.results import Layer
 
 
 def engine(**ms):

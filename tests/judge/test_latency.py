@@ -3,9 +3,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from trtmatrix.core.results import Cell, Latency
 from trtmatrix.judge.latency import Sample, ratio
 from trtmatrix.judge.speed import Comparison, against_higher_precision, against_native
-from trtmatrix.results import Cell, Latency
 
 seeded = settings(derandomize=True, deadline=None, max_examples=50)
 
@@ -23,11 +23,9 @@ def rounds(random, ms, count, spread=0.002, builds=(1.0,), end_to_end=1.0):
 
 def judged(own, baseline, allowance=0.05):
     latency = Latency(median_ms=1, p90_ms=1, p99_ms=1, end_to_end_ms=1, throughput=1, rounds=len(own))
-    cell = Cell(
-        model="m", environment="b", baseline="a", precision="fp16", shape="s", status="ok", latency=latency
-    )
-    Comparison(own, baseline, True, allowance, 1).judge(cell, "time is up")
-    return cell
+    latency, finding = Comparison(own, baseline, True, allowance, 1).judge(latency, "a", "time is up")
+    identity = {"model": "m", "environment": "b", "precision": "fp16", "shape": "s", "status": "ok"}
+    return Cell(**identity, latency=latency, findings=[finding] if finding else [], undecided=latency.reason)
 
 
 @seeded
@@ -123,8 +121,7 @@ def test_a_lower_precision_that_is_slower_is_flagged():
 def test_the_gain_over_native_tensorflow_has_an_interval(factor, kinds):
     random = np.random.default_rng(7)
     own, native = rounds(random, factor, 5), rounds(random, 1, 5)
-    cell = judged(own, own)
-    against_native(cell, own, native, "tf", 1)
-    low, high = cell.latency.native_speedup_interval
+    latency, finding = against_native(judged(own, own).latency, own, native, "tf", 1)
+    low, high = latency.native_speedup_interval
     assert low < 1 / factor < high
-    assert [finding.kind for finding in cell.findings] == kinds
+    assert ([finding.kind] if finding else []) == kinds

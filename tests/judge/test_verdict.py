@@ -1,26 +1,39 @@
+"""The rules of the verdict, from the results of checks to decided cells."""
+
 import pytest
 
-from trtmatrix.config.settings import Waiver
-from trtmatrix.judge.verdict import WRONG_FORMAT, relate, verdict_of
-from trtmatrix.results import Accuracy, Cell, Finding, Probe
+from trtmatrix.config.plan import expand, plan_cells
+from trtmatrix.config.settings import Settings
+from trtmatrix.core.check_result import CheckResult, Figures, ended, made
+from trtmatrix.core.results import Accuracy, Failure, Finding, Probe
+from trtmatrix.judge.verdict import decide, verdict_of
+from trtmatrix.pipeline.assemble import assemble
+
+CAUSES = {"failed": "crash"} | {
+    cause: cause for cause in ("fallback", "unsupported", "wrong-format", "optional", "unavailable")
+}
+FINDINGS = {
+    "inaccurate": [Finding(kind="inaccurate", severity="fail", message=".")],
+    "jitters": [Finding(kind="nondeterministic", severity="note", message=".")],
+}
 
 
-def cell(environment, state, baseline=None):
-    made = Cell(
-        model="m", environment=environment, precision="fp16", shape="s", status="ok", baseline=baseline
+def results_of(plan, state):
+    if state in CAUSES:
+        return [ended("execution", Failure(stage="load", cause=CAUSES[state], text="it did not"))]
+    figures = Figures(
+        accuracy=Accuracy(against="the reference", samples=1, outputs=[]),
+        determinism={"repeats": Probe(runs=30, distinct=2 if state == "jitters" else 1)},
     )
-    made.accuracy = Accuracy(against="the reference", samples=1, outputs=[])
-    made.determinism["repeats"] = Probe(runs=30, distinct=2 if state == "jitters" else 1)
-    if state in ("inaccurate", "failed", "fallback"):
-        made.status = "ok" if state == "inaccurate" else "failed"
-        made.findings.append(Finding(kind=state, severity="fail", message="."))
-    elif state == "jitters":
-        made.findings.append(Finding(kind="nondeterministic", severity="note", message="."))
-    elif state != "right":
-        made.status = "skipped" if state in ("optional", "unavailable") else "unsupported"
-        made.reason = WRONG_FORMAT if state == "wrong-format" else "it does not exist"
-        made.undecided = "no driver" if state == "unavailable" else None
-    return made
+    first, *others = (CheckResult(check=made(name, 1)) for name in plan.required)
+    return [first.replace(figures=figures, findings=FINDINGS.get(state, [])), *others]
+
+
+def decided(states, environments=None, **settings):
+    environments = environments or {name: {} for name in states}
+    settings = Settings(models={"m": "m.onnx"}, environments=environments, precisions=["fp16"], **settings)
+    plans = plan_cells(settings, expand(settings))
+    return decide([assemble(plan, results_of(plan, states[plan.id.environment])) for plan in plans], plans)
 
 
 @pytest.mark.parametrize(
@@ -49,15 +62,15 @@ def cell(environment, state, baseline=None):
     ],
 )
 def test_what_fails_a_run(baseline, candidate, verdict, kinds):
-    cells = [cell("old", baseline), cell("new", candidate, "old")]
-    relate(cells, [])
+    cells = decided({"old": baseline, "new": candidate})
     assert verdict_of(cells) == verdict
     assert [finding.kind for finding in cells[1].findings] == kinds
 
 
 def test_a_candidate_that_is_also_a_baseline_keeps_its_fault():
-    cells = [cell("a", "right"), cell("b", "inaccurate", "a"), cell("c", "right", "b")]
-    relate(cells, [])
+    cells = decided(
+        {"a": "right", "b": "inaccurate", "c": "right"}, {"a": {}, "b": {}, "c": {"baseline": "b"}}
+    )
     assert [own.verdict for own in cells] == ["pass", "fail", "pass"]
 
 
@@ -71,12 +84,12 @@ def test_a_candidate_that_is_also_a_baseline_keeps_its_fault():
     ],
 )
 def test_a_waiver_covers_only_what_it_names(scope, verdict):
-    cells = [cell("old", "right"), cell("new", "inaccurate", "old")]
-    relate(cells, [Waiver(kind="inaccurate", reason="agreed", **scope)])
+    cells = decided(
+        {"old": "right", "new": "inaccurate"}, accept=[{"kind": "inaccurate", "reason": "agreed", **scope}]
+    )
     assert verdict_of(cells) == verdict
 
 
 def test_a_model_that_ran_on_no_gpu_is_undecided_although_a_cpu_ran_it():
-    cells = [cell("trt", "unsupported"), cell("cpu", "right")]
-    relate(cells, [], on_gpu={"trt"})
+    cells = decided({"trt": "unsupported", "cpu": "right"}, {"trt": {}, "cpu": {"backend": "onnxruntime"}})
     assert verdict_of(cells) == "undecided"

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.launch.helpers import ending, evaluate, eventually, ready
-from trtmatrix.errors import UnavailableError
+from trtmatrix.core.errors import UnavailableError
 from trtmatrix.launch.launcher import Mounts
 from trtmatrix.launch.sandbox import LABEL
 
@@ -136,11 +136,12 @@ import sys
 from pathlib import Path
 from tests.launch.helpers import ready
 from trtmatrix.launch.launcher import Mounts
-from trtmatrix.measure.station import Station
+from trtmatrix.runtime.spawner import WorkerSpawner
 from trtmatrix.store.cache import Cache
 
 work = Path(sys.argv[2])
-station = Station(ready(Cache(work / "cache"), image=sys.argv[1]), "onnxruntime", work, Mounts((), work), 60)
+launcher = ready(Cache(work / "cache"), image=sys.argv[1])
+spawner = WorkerSpawner(launcher, "onnxruntime", work, Mounts((), work), 60)
 print("started", flush=True)
 input()
 """

@@ -3,7 +3,7 @@ import os
 import pytest
 
 from tests.launch.helpers import evaluate, ready
-from trtmatrix.errors import UnavailableError
+from trtmatrix.core.errors import UnavailableError
 from trtmatrix.launch.derived import REPOSITORY
 from trtmatrix.launch.layer import LABEL
 

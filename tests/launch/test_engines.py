@@ -13,7 +13,7 @@ import pytest
 
 from tests.launch.helpers import ending, evaluate, eventually, ready
 from tests.launch.images import BASE_IMAGE, build_image, import_base_image
-from trtmatrix.errors import UnavailableError
+from trtmatrix.core.errors import UnavailableError
 from trtmatrix.launch.derived import remove_derived_images
 from trtmatrix.launch.docker_client import connect
 from trtmatrix.launch.launcher import Mounts

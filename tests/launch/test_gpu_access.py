@@ -4,7 +4,7 @@ import pytest
 from docker.errors import APIError
 
 from trtmatrix.config.settings import Environment
-from trtmatrix.errors import UnavailableError
+from trtmatrix.core.errors import UnavailableError
 from trtmatrix.launch import jetson
 from trtmatrix.launch.engine import Engine, explained
 from trtmatrix.launch.gpu_access import gpu_access

@@ -6,7 +6,7 @@ import psutil
 import pytest
 
 from tests.launch.helpers import ending, evaluate, eventually, ready
-from trtmatrix.errors import UnavailableError
+from trtmatrix.core.errors import UnavailableError
 from trtmatrix.launch import provision
 from trtmatrix.launch.host import Gpu
 from trtmatrix.launch.launcher import Mounts

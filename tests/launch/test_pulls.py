@@ -15,7 +15,7 @@ from types import SimpleNamespace
 import pytest
 
 from tests.launch.helpers import evaluate, eventually, ready, serving
-from trtmatrix.errors import UnavailableError
+from trtmatrix.core.errors import UnavailableError
 from trtmatrix.launch import pull
 from trtmatrix.launch.newest import newest_after
 

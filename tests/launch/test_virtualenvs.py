@@ -7,7 +7,7 @@ import pytest
 
 from tests.launch.helpers import evaluate, ready, write_wheel
 from trtmatrix.config.settings import Environment
-from trtmatrix.errors import UnavailableError
+from trtmatrix.core.errors import UnavailableError
 from trtmatrix.launch.indexes import uv_variables
 from trtmatrix.launch.provision import source_of
 

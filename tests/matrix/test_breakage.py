@@ -43,7 +43,7 @@ os.kill, os.killpg = counted(os.kill), counted(os.killpg)
 
 
 def workers(cache):
-    """Every station and worker of runs with this cache."""
+    """Every spawner and worker of runs with this cache."""
     found = []
     for process in psutil.process_iter(["cmdline", "cwd"]):
         words = " ".join([*(process.info["cmdline"] or []), process.info["cwd"] or ""])
@@ -141,8 +141,8 @@ def hanging(folder, cache):
 def test_a_hung_worker_ends_when_all_above_it_are_killed(tmp_path, cache):
     process = hanging(tmp_path, cache)
     process.send_signal(signal.SIGSTOP)
-    for station in psutil.Process(process.pid).children():
-        station.kill()
+    for spawner in psutil.Process(process.pid).children():
+        spawner.kill()
     process.kill()
     finish(process, tmp_path)
     eventually(lambda: not workers(cache))

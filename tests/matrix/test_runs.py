@@ -245,3 +245,13 @@ def test_a_broken_metric_is_refused_before_the_last_run_is_replaced(tmp_path, ca
     refused = run(tmp_path, cache, model | {"metrics": ["metric.py:score"]}, {"only": HOST})
     assert (refused.code, refused.results) == (2, before)
     assert cause in refused.output
+
+
+@pytest.mark.parametrize("arguments", [("--verbose", "run"), ("run", "-v")])
+def test_verbose_shows_the_log_that_the_run_keeps(tmp_path, cache, arguments):
+    write_matrix(tmp_path, small_network(tmp_path), {"only": HOST})
+    outcome = finish(start(tmp_path, cache, *arguments, "--out", "out"), tmp_path)
+    lines = (outcome.folder / "run.log").read_text().splitlines()
+    assert any("only: loaded" in line for line in lines)
+    assert all(line in outcome.output for line in lines)
+    assert {check["state"] for check in outcome.cell("only")["checks"]} == {"made"}

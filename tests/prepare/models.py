@@ -4,8 +4,8 @@ import numpy as np
 import onnx
 import onnxruntime
 
-from trtmatrix.config.cells import DEFAULT_SHAPE
 from trtmatrix.config.settings import Model
+from trtmatrix.core.cells import DEFAULT_SHAPE
 from trtmatrix.prepare.inputs import stage_calibration, stage_inputs
 from trtmatrix.prepare.model import stage_model
 from trtmatrix.prepare.variants import variant_of

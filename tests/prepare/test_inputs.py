@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from tests.prepare.models import dataset, first_batch, normal, write_model
 from trtmatrix.config.settings import Function, Tolerance
-from trtmatrix.errors import InputError
+from trtmatrix.core.errors import InputError
 from trtmatrix.worker import tensors
 
 

@@ -7,10 +7,10 @@ import onnx_ir as ir
 import pytest
 
 from tests.prepare.models import normal, run, stage, write_model
-from trtmatrix.errors import InputError
-from trtmatrix.prepare import onnx_file
-from trtmatrix.prepare.graph import derive_graph
-from trtmatrix.prepare.staged import TensorSpec
+from trtmatrix.core.errors import InputError
+from trtmatrix.graph import onnx_file
+from trtmatrix.graph.staged import TensorSpec
+from trtmatrix.graph.staging import derive_graph
 
 DENSE = "g (float[N,32] x) => (float[N,32] y) { h = MatMul(x, w)  y = Relu(h) }"
 X, W = normal(2, 32), normal(32, 32)

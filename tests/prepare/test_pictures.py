@@ -4,7 +4,7 @@ from PIL import ExifTags, Image
 
 from tests.prepare.models import dataset, first_batch, write_model
 from trtmatrix.config.settings import Images
-from trtmatrix.errors import InputError
+from trtmatrix.core.errors import InputError
 from trtmatrix.prepare.inputs.pictures import list_pictures
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (4, 6, 3), np.uint8)

@@ -3,7 +3,7 @@ import onnx
 import pytest
 
 from tests.prepare.models import dataset, first_batch, normal, run, write_model
-from trtmatrix.errors import InputError
+from trtmatrix.core.errors import InputError
 
 ENCODER = """g (int64[B,S] a, int64[B,S] b) => (float[B,S,4] y) {
     ids = Add(a, two)  e = Gather(table, ids)

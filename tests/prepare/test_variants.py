@@ -5,9 +5,9 @@ import pytest
 from onnx.reference import ReferenceEvaluator
 
 from tests.prepare.models import dataset, first_batch, normal, run, stage, variant, write_model
-from trtmatrix.errors import InputError
-from trtmatrix.prepare.ir_tools import infer_types
-from trtmatrix.prepare.variants import ConversionError
+from trtmatrix.core.errors import InputError
+from trtmatrix.graph.convert import ConversionError
+from trtmatrix.graph.ir_tools import infer_types
 
 RESIDUAL = """g (float[N,8,6,6] x) => (float[N,4] y) {
     c = Conv<pads=[1,1,1,1]>(x, k, b)  s = Add(c, x)  r = Relu(s)  f = Flatten(r)

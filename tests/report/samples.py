@@ -4,7 +4,7 @@ import json
 import random
 from datetime import UTC, datetime
 
-from trtmatrix import results as r
+from trtmatrix.core import results as r
 
 ERRORS = {"fp32": 4e-7, "tf32": 3e-4, "fp16": 1.5e-3, "bf16": 1e-2, "int8": 3e-2}
 TIMES = {"fp32": 2.4, "tf32": 1.3, "fp16": 0.62, "bf16": 0.7, "int8": 0.41}
@@ -13,6 +13,11 @@ HOSTILE = (
     "=1+1</title></svg></pre><script>alert(1)</script><img src=x onerror=alert(1)>\"'&amp; [red]x[/b]"
     " | `a` **b** [c](d) @team #1 \x00\x1b[2J\u202e\n# $(id) 模型" + "w" * 120
 )
+
+
+def change(record, **fields):
+    """Records are frozen. Made-up ones are easier to write by changing them."""
+    vars(record).update(fields)
 
 
 def environment(name, baseline=None, **fields):
@@ -147,7 +152,7 @@ def passing():
     """Twelve cells, one of them faster."""
     environments = [environment("trt-10.3"), environment("trt-10.13", "trt-10.3")]
     cells = [cell(m, e, p) for m in ("resnet50", "encoder") for e in environments for p in PRECISIONS]
-    cells[5].latency = latency(cells[2].latency.median_ms, 0.88, "faster")
+    change(cells[5], latency=latency(cells[2].latency.median_ms, 0.88, "faster"))
     return run(environments, cells)
 
 
@@ -165,35 +170,42 @@ def failing():
     }
 
     slow = cells["encoder", newest.name, "fp16"]
-    slow.latency = latency(cells["encoder", old.name, "fp16"].latency.median_ms, 1.15, "slower")
-    slow.findings = [finding("slower", "Takes 15% longer than trt-10.3 (14% to 16%); 5% is allowed.")]
+    change(slow, latency=latency(cells["encoder", old.name, "fp16"].latency.median_ms, 1.15, "slower"))
+    change(slow, findings=[finding("slower", "Takes 15% longer than trt-10.3 (14% to 16%); 5% is allowed.")])
     slow.build.options["optimization_level"] = "4"
-    slow.layer_changes = [
-        r.LayerChange(
-            change="lost fusion",
-            nodes=["/layer.3/MatMul", "/layer.3/Add"],
-            baseline=["gemm_bias_3"],
-            candidate=["gemm_3", "add_3"],
-            baseline_ms=0.021,
-            candidate_ms=0.058,
-        )
-    ]
+    change(
+        slow,
+        layer_changes=[
+            r.LayerChange(
+                change="lost fusion",
+                nodes=["/layer.3/MatMul", "/layer.3/Add"],
+                baseline=["gemm_bias_3"],
+                candidate=["gemm_3", "add_3"],
+                baseline_ms=0.021,
+                candidate_ms=0.058,
+            )
+        ],
+    )
 
     wrong = cells["resnet50", newest.name, "fp16"]
-    wrong.accuracy.outputs[0].passed, wrong.accuracy.outputs[0].rel_l2 = False, 0.21
-    wrong.accuracy.metrics[0].passed, wrong.accuracy.metrics[0].value = False, 0.75
-    wrong.findings = [
-        finding("inaccurate", "logits is off by 21%; 1.2% is allowed.", nodes=["/layer.7/MatMul"])
-    ]
-    wrong.explanations = [
-        r.Explanation(
-            title="One node overflows in FP16",
-            text="With this node kept in FP32 the outputs are right again.",
-            nodes=["/layer.7/MatMul"],
-            snippet="models:\n  resnet50:\n    keep_fp32: [/layer.7/MatMul]",
-            bundle="repro/resnet50-fp16",
-        )
-    ]
+    change(wrong.accuracy.outputs[0], passed=False, rel_l2=0.21)
+    change(wrong.accuracy.metrics[0], passed=False, value=0.75)
+    change(
+        wrong,
+        findings=[finding("inaccurate", "logits is off by 21%; 1.2% is allowed.", nodes=["/layer.7/MatMul"])],
+    )
+    change(
+        wrong,
+        explanations=[
+            r.Explanation(
+                title="One node overflows in FP16",
+                text="With this node kept in FP32 the outputs are right again.",
+                nodes=["/layer.7/MatMul"],
+                snippet="models:\n  resnet50:\n    keep_fp32: [/layer.7/MatMul]",
+                bundle="repro/resnet50-fp16",
+            )
+        ],
+    )
     wrong.determinism["builds"] = r.Probe(
         runs=3,
         distinct=2,
@@ -211,13 +223,15 @@ def failing():
         log_excerpt="[TRT] [I] Building\n\x1b[31m[TRT] [E] Error Code 10: no implementation for node\x1b[0m",
     )
     noisy = cells["encoder", new.name, "fp32"]
-    noisy.latency = latency(noisy.latency.median_ms, 1.04, "inconclusive", spread=0.03)
-    noisy.undecided = "The latency interval (+1% to +7%) straddles the 5% allowance."
+    change(noisy, latency=latency(noisy.latency.median_ms, 1.04, "inconclusive", spread=0.03))
+    change(noisy, undecided="The latency interval (+1% to +7%) straddles the 5% allowance.")
     waived = cells["resnet50", new.name, "tf32"]
-    waived.latency = latency(waived.latency.median_ms, 1.08, "slower")
-    waived.findings = [finding("slower", "Takes 8% longer.", "warning", accepted="agreed with the team")]
+    change(waived, latency=latency(waived.latency.median_ms, 1.08, "slower"))
+    change(
+        waived, findings=[finding("slower", "Takes 8% longer.", "warning", accepted="agreed with the team")]
+    )
     quick = cells["resnet50", new.name, "fp16"]
-    quick.latency = latency(quick.latency.median_ms, 0.88, "faster")
+    change(quick, latency=latency(quick.latency.median_ms, 0.88, "faster"))
     return run([old, new, newest], list(cells.values()))
 
 
@@ -251,7 +265,7 @@ def fleet():
         for name, baseline in [("trt-10.3", None), ("trt-10.13", "trt-10.3")]
     ]
     cells = [cell("encoder", e, p, folder=None) for e in environments for p in PRECISIONS]
-    cells[-1].findings = [finding("non-finite", "logits holds 12 NaN values.")]
+    change(cells[-1], findings=[finding("non-finite", "logits holds 12 NaN values.")])
     return run(environments, cells)
 
 
@@ -269,14 +283,14 @@ def large(size):
         for precision in (*PRECISIONS, "int8")
     ]
     for slow in [cell for cell in cells if cell.baseline][::23]:
-        slow.latency = latency(slow.latency.median_ms, 1.2, "slower")
-        slow.findings = [finding("slower", f"Takes 20% longer: {slow.latency.median_ms:.2f} ms.")]
+        change(slow, latency=latency(slow.latency.median_ms, 1.2, "slower"))
+        change(slow, findings=[finding("slower", f"Takes 20% longer: {slow.latency.median_ms:.2f} ms.")])
     return run(environments, cells)
 
 
 def hostile():
     """The failing run, with markup and control characters after every free text."""
-    fixed = {"verdict", "precision", "status", "severity", "method", "basis", "started", "folder"}
+    fixed = {"verdict", "precision", "status", "severity", "method", "basis", "started", "folder", "kind"}
 
     def spoil(value, key=None):
         if isinstance(value, dict):
@@ -287,7 +301,7 @@ def hostile():
         return HOSTILE + value if isinstance(value, str) and key not in fixed else value
 
     results = failing()
-    results.notices = ["A notice."]
+    change(results, notices=["A notice."])
     return r.Results.model_validate(spoil(results.model_dump(mode="json")))
 
 

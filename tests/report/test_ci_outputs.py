@@ -10,6 +10,7 @@ from markdown_it import MarkdownIt
 from rich.console import Console
 
 from tests.report import samples
+from tests.report.samples import change
 from trtmatrix.report.junit import junit
 from trtmatrix.report.markdown import summary
 from trtmatrix.report.schema import schema_text
@@ -40,7 +41,7 @@ def test_junit_tells_failures_from_undecided_cells():
 
 def test_junit_skips_what_did_not_run_unless_it_was_required():
     results = samples.without_gpu()
-    results.cells[0].undecided = "The driver is too old."
+    change(results.cells[0], undecided="The driver is too old.")
     root, _ = outcomes(results)
     assert (root.get("errors"), root.get("skipped")) == ("1", "10")
 
@@ -69,8 +70,8 @@ def test_rows_are_flat_and_match_the_frame():
 @pytest.mark.parametrize("name", ["=1+1", "+1", "-1+1", "@SUM(A1)", "\t=1", "\n =1", samples.HOSTILE])
 def test_csv_holds_no_formula(name):
     results = samples.passing()
-    results.cells[0].model = name
-    results.cells[0].accuracy.outputs[0].cosine = -0.5
+    change(results.cells[0], model=name)
+    change(results.cells[0].accuracy.outputs[0], cosine=-0.5)
     table = list(csv.DictReader(io.StringIO(csv_text(results))))
     assert len(table) == 12
     assert table[0]["model"].startswith("'")

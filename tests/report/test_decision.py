@@ -1,6 +1,7 @@
 import pytest
 
 from tests.report import samples
+from tests.report.samples import change
 from trtmatrix.report.decision import decisions, headline, target_verdicts
 from trtmatrix.report.points import points_of
 
@@ -45,20 +46,20 @@ def test_an_interrupted_run_approves_nothing():
 
 def test_a_candidate_replaces_no_baseline_that_did_not_run():
     results = samples.passing()
-    results.cells = [cell for cell in results.cells if cell.baseline]
+    change(results, cells=[cell for cell in results.cells if cell.baseline])
     assert decisions(results)[0].title == "trt-10.13 passes, with no baseline to compare with"
 
 
 def test_a_waiver_shows_in_the_title():
     results = samples.passing()
-    results.cells[3].findings = [samples.finding("slower", "Slower.", "warning", accepted="agreed")]
+    change(results.cells[3], findings=[samples.finding("slower", "Slower.", "warning", accepted="agreed")])
     assert decisions(results)[0].title == "trt-10.13 can replace trt-10.3, with waivers"
 
 
 def test_a_fix_is_told_along_with_the_baselines_fault():
     results = samples.passing()
-    results.cells[0].findings = [samples.finding("inaccurate", "Wrong.", "warning")]
-    results.cells[3].findings = [samples.finding("fixed", "Right now.", "warning")]
+    change(results.cells[0], findings=[samples.finding("inaccurate", "Wrong.", "warning")])
+    change(results.cells[3], findings=[samples.finding("fixed", "Right now.", "warning")])
     candidate, baseline = decisions(results)
     assert candidate.title == "trt-10.13 can replace trt-10.3, with corrected results"
     assert told(candidate)["Fixed"] == ["resnet50 fp32: Right now."]
@@ -67,8 +68,8 @@ def test_a_fix_is_told_along_with_the_baselines_fault():
 
 def test_a_wrong_cell_is_not_praised_for_its_speed():
     results = samples.passing()
-    results.cells[5].findings = [samples.finding("inaccurate", "Wrong.", also_in_baseline=True)]
-    assert told(decisions(results)[0]) == {"Blocks": ["resnet50 fp16: Wrong. Also in the baseline."]}
+    change(results.cells[5], findings=[samples.finding("inaccurate", "Wrong.")])
+    assert told(decisions(results)[0]) == {"Blocks": ["resnet50 fp16: Wrong."]}
 
 
 @pytest.mark.parametrize(
@@ -81,14 +82,14 @@ def test_a_wrong_cell_is_not_praised_for_its_speed():
 def test_repeats_are_folded_without_lending_one_cell_anothers_figures(messages, expected):
     results = samples.passing()
     for cell, message in zip(results.cells[3:6], messages, strict=True):
-        cell.findings = [samples.finding("inaccurate", message)]
+        change(cell, findings=[samples.finding("inaccurate", message)])
     assert told(decisions(results)[0])["Blocks"] == [expected]
 
 
 def test_the_largest_undecided_change_is_told_first():
     results = samples.passing()
     for cell, ratio in (results.cells[3], 1.04), (results.cells[11], 76):
-        cell.latency, cell.undecided = samples.latency(1, ratio, "inconclusive"), "Too noisy."
+        change(cell, latency=samples.latency(1, ratio, "inconclusive"), undecided="Too noisy.")
     (decision,) = decisions(results)
     assert told(decision)["Undecided"][0] == "encoder fp16: Too noisy."
     assert "to 76.0×" in decision.scope
@@ -107,6 +108,6 @@ def test_each_target_gets_its_own_verdict():
 def test_one_sentence_about_several_models_is_said_once():
     cells = [cell for cell in samples.passing().cells if cell.baseline and cell.precision == "fp32"]
     for cell in cells:
-        cell.findings = [samples.finding("fixed", "It is right now.", "warning")]
+        change(cell, findings=[samples.finding("fixed", "It is right now.", "warning")])
     (point,) = points_of(cells)["Fixed"]
     assert (point.where, point.sentence) == ("2 cells in fp32", "It is right now.")

@@ -1,5 +1,4 @@
 import html
-import json
 import re
 import shlex
 import subprocess
@@ -12,14 +11,15 @@ from hypothesis import strategies as st
 from typer.testing import CliRunner
 
 from tests.report import samples
+from tests.report.samples import change
 from trtmatrix.cli.report import command
-from trtmatrix.errors import InputError
+from trtmatrix.core.errors import InputError
+from trtmatrix.core.results import Layer, LayerChange
 from trtmatrix.report import charts
 from trtmatrix.report.differences import differences
-from trtmatrix.report.network import lined_up, read_network
+from trtmatrix.report.network import network_rows
 from trtmatrix.report.page import report_page
 from trtmatrix.report.panels import panels
-from trtmatrix.results import LayerChange
 from trtmatrix.store.runs import save_results
 
 FILES = {"report.html", "results.csv", "junit.xml", "summary.md", "results.json"}
@@ -85,7 +85,7 @@ def test_the_page_holds_the_evidence(tmp_path):
 
 def test_the_repeat_command_survives_a_shell(tmp_path):
     results = samples.passing().model_copy(update={"matrix": "-my matrix.yaml"})
-    results.cells[0].model = "it's $(x)"
+    change(results.cells[0], model="it's $(x)")
     shown = re.search(r'<pre class="command">(.*?)</pre>', report_page(results, tmp_path))[1]
     expected = ["trtmatrix", "run", "./-my matrix.yaml", "--only", "it's $(x)/trt-10.3/fp32/default"]
     assert shlex.split(html.unescape(shown)) == expected
@@ -95,8 +95,8 @@ def test_a_thousand_failing_cells_stay_under_ten_megabytes(tmp_path):
     results = samples.large(1000)
     changes = [LayerChange(change="slower", nodes=["n" * 60] * 9)] * 600
     for cell in results.cells:
-        cell.findings = [samples.finding(kind, "Wrong. " * 40) for kind in ("inaccurate", "slower")]
-        cell.log_excerpt, cell.layer_changes = "line\n" * 2000, changes
+        change(cell, findings=[samples.finding(kind, "Wrong. " * 40) for kind in ("inaccurate", "slower")])
+        change(cell, log_excerpt="line\n" * 2000, layer_changes=changes)
     samples.write_layers(results.model_copy(update={"cells": results.cells[:60]}), tmp_path, count=600)
     page = report_page(results, tmp_path)
     assert len(page.encode()) < 10_000_000
@@ -115,8 +115,9 @@ def test_a_damaged_layer_file_does_not_stop_the_report(tmp_path):
 def test_extreme_figures_are_drawn(tmp_path, value):
     results = samples.failing()
     cell = results.cells[3]
-    cell.accuracy.outputs[0].rel_l2 = cell.latency.median_ms = cell.latency.ratio = value
-    cell.latency.interval = (0.0, value)
+    change(cell.accuracy.outputs[0], rel_l2=value)
+    change(cell.latency, median_ms=value, ratio=value)
+    change(cell.latency, interval=(0.0, value))
     assert not re.search(r"(nan|inf)%\"", report_page(results, tmp_path))
 
 
@@ -139,23 +140,23 @@ def test_differences_list_all_that_changed_and_nothing_unknown():
     ]
 
 
-def test_a_renamed_layer_without_nodes_is_no_change(tmp_path):
-    networks = []
-    for name in "Reorder_token_49", "Reorder_token_3":
-        (tmp_path / name).write_text(json.dumps([{"name": name, "type": "Reorder"}]))
-        networks.append(read_network(tmp_path / name))
-    assert [row.change for row in lined_up(*networks)] == [""]
+def test_a_renamed_layer_without_nodes_is_no_change():
+    networks = ([Layer(name=name, type="Reorder")] for name in ("Reorder_token_49", "Reorder_token_3"))
+    assert [row.change for row in network_rows(*networks)] == [""]
 
 
-def test_the_network_view_lines_layers_up_by_their_nodes(tmp_path):
+def test_layers_that_swap_places_are_no_change():
+    layers = [Layer(name=name, nodes=[name]) for name in "abc"]
+    assert [row.change for row in network_rows(layers[::-1], layers)] == [""] * 3
+
+
+def test_the_network_view_lines_layers_up_by_their_nodes():
     def layers(*specs):
-        stored = [{"name": name, "nodes": list(nodes), "precision": kind} for name, nodes, kind in specs]
-        (tmp_path / "layers.json").write_text(json.dumps(stored))
-        return read_network(tmp_path / "layers.json")
+        return [Layer(name=name, nodes=list(nodes), precision=kind) for name, nodes, kind in specs]
 
     old = layers(("first", "a", "fp16"), ("fused", "bc", "fp16"), ("last", "d", "fp16"))
     new = layers(("renamed", "a", "fp16"), ("b", "b", "fp16"), ("c", "c", "fp16"), ("last", "d", "fp32"))
-    assert [(row.change, row.name, row.precision) for row in lined_up(new, old)] == [
+    assert [(row.change, row.name, row.precision) for row in network_rows(new, old)] == [
         ("", "renamed", "fp16"),
         ("gone", "fused", "fp16"),
         ("new", "b", "fp16"),

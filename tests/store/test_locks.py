@@ -4,7 +4,7 @@ import uuid
 import pytest
 
 from tests.store.processes import holder
-from trtmatrix.errors import UnavailableError
+from trtmatrix.core.errors import UnavailableError
 from trtmatrix.store.flock import BusyError
 from trtmatrix.store.locks import DEVICE_LOCKS, cache_alone, cache_in_use, device_lock
 

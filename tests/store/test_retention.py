@@ -1,7 +1,7 @@
 import os
 import time
 
-from tests.history.nights import night, store
+from tests.checks.nights import night, store
 from tests.store.processes import holder
 from tests.store.test_cache import HALF_MADE
 from trtmatrix.config.settings import Retention

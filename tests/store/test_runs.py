@@ -4,12 +4,13 @@ from pathlib import Path
 
 import pytest
 
-from tests.history.nights import night, store
+from tests.checks.nights import night, store
+from tests.report.samples import change
 from tests.store.processes import holder
+from trtmatrix.checks.history.series import read_history
 from trtmatrix.cli import explain
 from trtmatrix.config.settings import Settings
-from trtmatrix.errors import InputError
-from trtmatrix.report.history.series import read_history
+from trtmatrix.core.errors import InputError
 from trtmatrix.store.catalog import stored_runs
 from trtmatrix.store.runs import MARKER, load_results, open_run, save_results
 from trtmatrix.store.settings import save_settings
@@ -106,10 +107,10 @@ def test_a_failure_inside_a_run_is_not_blamed_on_its_folder(tmp_path):
 def test_results_are_strict_json_and_open_again(tmp_path):
     results = night(0)
     output = results.cells[0].accuracy.outputs[0]
-    output.name, output.rel_l2, output.max_abs = "模型", float("nan"), float("inf")
+    change(output, name="模型", rel_l2=float("nan"), max_abs=float("inf"))
     save_results(results, tmp_path)
     json.loads((tmp_path / "results.json").read_bytes(), parse_constant=pytest.fail)
-    output.rel_l2 = output.max_abs = None
+    change(output, rel_l2=None, max_abs=None)
     assert load_results(tmp_path) == load_results(tmp_path / "results.json") == results
 
 

@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.tensorrt import models
-from tests.tensorrt.harness import Harness
 from tests.worker.environments import launcher_for, python_for
+from tests.worker.trt import models
+from tests.worker.trt.harness import Harness
 
 ROOT = Path(__file__).parents[2]
 STACKS = {"3.8": ("numpy==1.20.*", "onnxruntime==1.10.0"), "3.12": ("numpy>=2", "onnxruntime")}

@@ -6,11 +6,13 @@ import sys
 import traceback
 from contextlib import suppress
 from importlib import import_module
+from typing import Annotated
 
 import typer
 
+from trtmatrix.cli.options import Verbose
 from trtmatrix.cli.streams import make_forgiving
-from trtmatrix.errors import InputError, UnavailableError
+from trtmatrix.core.errors import InputError, UnavailableError
 
 _COMMANDS = ("run", "init", "plan", "doctor", "report", "explain", "bisect", "schedule", "clean")
 _BAD_INPUT, _UNDECIDED = 2, 3
@@ -25,6 +27,20 @@ app = typer.Typer(
 )
 for name in _COMMANDS:
     app.command(name)(import_module(f"{__name__}.{name}").command)
+
+
+@app.callback(invoke_without_command=True)
+def _options(
+    context: typer.Context,
+    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+    verbose: Verbose = False,
+) -> None:
+    if version:
+        typer.echo(f"trtmatrix {import_module('importlib.metadata').version('trtmatrix')}")
+        raise typer.Exit
+    if context.invoked_subcommand is None:
+        context.fail("Missing command.")
+    context.default_map = {command: {"verbose": verbose} for command in _COMMANDS}
 
 
 class _Interrupted(BaseException):

@@ -3,6 +3,8 @@ from typing import Annotated
 
 import typer
 
+from trtmatrix.cli.options import Verbose
+
 
 def command(
     good: Annotated[str, typer.Option(metavar="ENV", help="The environment without the fault.")],
@@ -12,20 +14,21 @@ def command(
         str | None,
         typer.Option(metavar="PATTERN", help="Only faults in cells whose name has these parts."),
     ] = None,
+    verbose: Verbose = False,
 ) -> None:
     """Find the first bad release between two environments, and print it last."""
     from trtmatrix.cli.progress import showing_progress
+    from trtmatrix.commands.bisect.trials import Judgement
+    from trtmatrix.commands.bisect.walk import bisect
     from trtmatrix.config.loading import load_settings
-    from trtmatrix.explain.bisection.trials import Judgement
-    from trtmatrix.explain.bisection.walk import bisect
-    from trtmatrix.report.words import line, some
-    from trtmatrix.results import EXIT_CODES
+    from trtmatrix.core.results import EXIT_CODES
+    from trtmatrix.core.words import line, some
 
     def show(release: str, judgement: Judgement) -> None:
         print(f"{judgement.state:8}{release}  {line(judgement.reason, 200)}".rstrip(), flush=True)
 
     settings = load_settings(file)
-    with showing_progress() as progress:
+    with showing_progress(verbose) as progress:
         answer = bisect(settings, good, bad, only, progress, show)
     print(f"\nFaults: {line(some(list(map(str, answer.faults))))}")
     if later := list(map(str, answer.later_faults)):

@@ -13,10 +13,10 @@ def command(
     dry_run: Annotated[bool, typer.Option("--dry-run", "-n", help="Only say what would be removed.")] = False,
 ) -> None:
     """Remove the cache and derived images, and stored runs if asked. Only what trtmatrix made."""
-    from trtmatrix.errors import InputError, UnavailableError
+    from trtmatrix.commands.clean import clean_cache, clean_runs
+    from trtmatrix.core.errors import InputError, UnavailableError
     from trtmatrix.report.history.index import write_index
     from trtmatrix.store.cache import Cache
-    from trtmatrix.store.cleaning import clean_cache, clean_runs
 
     if not runs and (keep or not cache):
         raise InputError(f"{'--keep' if keep else '--no-cache'} applies to removing stored runs. Add --runs.")

@@ -21,11 +21,11 @@ def command(
     out: Annotated[Path, typer.Option(metavar="FILE", help="The file to write.")] = _DEFAULT,
 ) -> None:
     """Write a matrix.yaml for a model and this host."""
+    from trtmatrix.commands.starter import starter_text
     from trtmatrix.config.paths import model_path
     from trtmatrix.config.settings import Model
-    from trtmatrix.config.starter import starter_text
-    from trtmatrix.errors import InputError
-    from trtmatrix.launch.redaction import without_credentials
+    from trtmatrix.core.errors import InputError
+    from trtmatrix.core.redaction import without_credentials
     from trtmatrix.launch.upgrade import likely_environments
     from trtmatrix.prepare.model import stage_model
     from trtmatrix.store.cache import Cache

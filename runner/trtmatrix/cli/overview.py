@@ -5,13 +5,14 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeVar
 
-from trtmatrix.config.cells import CellId, baseline_of
+from trtmatrix.config.plan import baseline_of
 from trtmatrix.config.settings import Settings
-from trtmatrix.errors import UnavailableError
+from trtmatrix.core.cells import CellId
+from trtmatrix.core.errors import UnavailableError
+from trtmatrix.core.redaction import without_url_paths
 from trtmatrix.launch import catalogue, host, jetson, preflight
 from trtmatrix.launch.catalogue import Obstacle, Risk
 from trtmatrix.launch.provision import source_of
-from trtmatrix.launch.redaction import without_url_paths
 from trtmatrix.launch.survey import Survey
 from trtmatrix.store.cache import Cache
 

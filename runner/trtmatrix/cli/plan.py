@@ -15,8 +15,8 @@ def command(
 ) -> None:
     """Show what would run and be downloaded, without doing either."""
     from trtmatrix.cli.overview import plan_lines
-    from trtmatrix.config.cells import expand
     from trtmatrix.config.loading import load_settings
+    from trtmatrix.config.plan import expand
 
     settings = load_settings(file)
     typer.echo("\n".join(plan_lines(settings, expand(settings, only), list_all=cells)))

@@ -1,5 +1,6 @@
 """Progress on standard error: a live line on a terminal, plain lines in a log."""
 
+import logging
 import re
 import sys
 import time
@@ -9,12 +10,18 @@ from contextlib import contextmanager
 from rich.console import Console
 from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
+from trtmatrix.core.log import add_handler
+
 _REPEAT_AFTER_S = 10
 _WARNING = "warning: "
 
 
 @contextmanager
-def showing_progress() -> Iterator[Callable[[str], None]]:
+def showing_progress(verbose: bool) -> Iterator[Callable[[str], None]]:
+    if verbose:  # The log has every line of progress.
+        add_handler(logging.StreamHandler())
+        yield lambda text: None
+        return
     console = Console(stderr=True)
     if not console.is_terminal:
         yield _plain()

@@ -12,7 +12,7 @@ def command(
     """Render a run's report, CSV, JUnit and Markdown files again."""
     from rich.console import Console
 
-    from trtmatrix.errors import InputError
+    from trtmatrix.core.errors import InputError
     from trtmatrix.report.render import refuse_foreign_files, write_reports
     from trtmatrix.report.terminal import print_summary
     from trtmatrix.store.runs import load_results

@@ -3,6 +3,8 @@ from typing import Annotated
 
 import typer
 
+from trtmatrix.cli.options import Verbose
+
 
 def command(
     file: Annotated[Path, typer.Argument(help="The matrix to run.")] = Path("matrix.yaml"),
@@ -19,16 +21,17 @@ def command(
         bool, typer.Option("--resume", help="Complete the latest run, or the one in --out.")
     ] = False,
     ray: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Ray cluster.")] = None,
+    verbose: Verbose = False,
 ) -> None:
     """Run the matrix and write its report."""
     from rich.console import Console
 
     from trtmatrix import api
     from trtmatrix.cli.progress import showing_progress
+    from trtmatrix.core.results import EXIT_CODES
     from trtmatrix.report.terminal import print_summary
-    from trtmatrix.results import EXIT_CODES
 
-    with showing_progress() as progress:
+    with showing_progress(verbose) as progress:
         run = api.run(file, out=out, only=only, resume=resume, ray=ray, progress=progress)
     print_summary(run.results, Console())
     typer.echo(f"Report: {run.folder / 'report.html'}")

@@ -18,18 +18,18 @@ def command(
     """Write systemd user units, or print a cron line, that run a matrix unattended."""
     import shlex
 
+    from trtmatrix.commands.schedule.cron import cron_line
+    from trtmatrix.commands.schedule.scheduled import ScheduledRun, When
+    from trtmatrix.commands.schedule.systemd import SECRETS, user_units, write_units
     from trtmatrix.config.loading import load_settings
-    from trtmatrix.schedule.cron import cron_line
-    from trtmatrix.schedule.job import Job, When
-    from trtmatrix.schedule.systemd import SECRETS, user_units, write_units
 
     when = When.parse(at, days)
     load_settings(file)  # A mistake should show now, not tomorrow morning.
-    job = Job.here(file)
+    scheduled = ScheduledRun.here(file)
     if cron:
-        typer.echo(cron_line(job, when))
+        typer.echo(cron_line(scheduled, when))
     else:
-        units = write_units(job, when, (folder or user_units()).absolute())
+        units = write_units(scheduled, when, (folder or user_units()).absolute())
         service, timer = units
         # systemd does not look in another folder until its units are linked.
         link = f"  systemctl --user link {shlex.join(map(str, units))}\n" * (timer.parent != user_units())
@@ -42,12 +42,12 @@ def command(
             "Try it now, and follow the log:\n"
             f"  systemctl --user start --no-block {service.name}\n"
             f"  journalctl --follow --user-unit {service.name}\n\n"
-            f"Runs will be listed in {job.folder / 'reports' / 'index.html'}"
+            f"Runs will be listed in {scheduled.folder / 'reports' / 'index.html'}"
         )
-    if job.withheld:
+    if scheduled.withheld:
         place = "at the top of the crontab" if cron else f"in ~/{SECRETS}"
         typer.echo(
-            f"Left out, as possibly secret: {', '.join(job.withheld)}. "
+            f"Left out, as possibly secret: {', '.join(scheduled.withheld)}. "
             f"If the run needs one, write NAME=value {place}.",
             err=True,
         )

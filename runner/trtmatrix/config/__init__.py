@@ -1,1 +1,1 @@
-"""matrix.yaml to validated settings to cells."""
+"""matrix.yaml to validated settings to planned cells."""

@@ -111,7 +111,7 @@ class _Builder:
         return value
 
     def _table(self, depth: int) -> Table:
-        table, own = Table(), set()
+        table, typed = Table(), set()
         for event in self._children():
             key, line = self._node(event, depth), _line(event)
             key = event.value if isinstance(event, yaml.ScalarEvent) else key  # `null` is a fine name.
@@ -120,11 +120,11 @@ class _Builder:
                 self._source.report(line, "A key must be plain text. Put it in quotes.")
             elif key == "<<":
                 self._merge(table, value, line)
-            elif key in own:
+            elif key in typed:
                 first = table.lines[key]
                 self._source.report(line, f"Duplicate key `{key}`, first on line {first}. Keep only one.")
             else:
-                own.add(key)
+                typed.add(key)
                 table[key], table.lines[key] = value, line
         return table
 

@@ -9,10 +9,10 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from trtmatrix.config import document
-from trtmatrix.config.checks import check
+from trtmatrix.config.conflicts import check
 from trtmatrix.config.settings import Settings
-from trtmatrix.errors import InputError
-from trtmatrix.launch.redaction import without_credentials
+from trtmatrix.core.errors import InputError
+from trtmatrix.core.redaction import without_credentials
 
 MAX_PROBLEMS = 100
 

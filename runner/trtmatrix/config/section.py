@@ -2,9 +2,16 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationInfo, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    SerializerFunctionWrapHandler,
+    ValidationInfo,
+    model_serializer,
+    model_validator,
+)
 
 from trtmatrix.config.document import Source, Table
 
@@ -49,6 +56,17 @@ class Section(BaseModel):
         anchors = " A key that only holds anchors starts with `x-`."
         hint = anchors if cls.holds_anchors and not closest(key, cls.model_fields) else ""
         return f"Unknown key `{key}`. {suggest(key, cls.model_fields)}{hint}"
+
+
+class Overrides(Section):
+    """A section in which a key that is left out means something else than its default typed out."""
+
+    def over(self, inherited: Self) -> Self:
+        return inherited.model_copy(update={key: getattr(self, key) for key in self.model_fields_set})
+
+    @model_serializer(mode="wrap")
+    def _only_given_keys(self, serialise: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        return {key: value for key, value in serialise(self).items() if key in self.model_fields_set}
 
 
 def closest(typed: str, choices: Iterable[str]) -> str | None:

@@ -1,7 +1,5 @@
 """The schema of matrix.yaml. Paths are absolute once loaded."""
 
-# ruff: noqa: RUF012 - pydantic copies mutable defaults.
-
 import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -22,14 +20,13 @@ from pydantic import (
 from trtmatrix.config import paths, values
 from trtmatrix.config.document import Source
 from trtmatrix.config.paths import File, ModelPath
-from trtmatrix.config.section import Section
+from trtmatrix.config.section import Overrides, Section
 from trtmatrix.config.values import Axes, Many, Name, Text, any_case
+from trtmatrix.core.cells import CellId, Method, Precision
 
-Precision = Literal["fp32", "tf32", "fp16", "bf16", "int8", "fp8"]
 Backend = Literal["tensorrt", "tensorrt-rtx", "onnxruntime", "tensorflow", "tftrt"]
 TENSORRT_BACKENDS = ("tensorrt", "tensorrt-rtx", "tftrt")
 TENSORFLOW_BACKENDS = ("tensorflow", "tftrt")
-Method = Literal["flags", "graph"]
 Provider = Literal["cpu", "cuda", "tensorrt"]
 GpuAccess = Literal["auto", "request", "cdi", "runtime", "none"]
 Channels = Literal["rgb", "bgr"]
@@ -176,7 +173,7 @@ class Model(Section):
 _Model = Annotated[Model, values.typed(lambda path: {"path": path}), values.OrText]
 
 
-class Gates(Section):
+class Gates(Overrides):
     latency: values.Allowance = 0.05
     """The slowdown allowed, such as `5%`; `off` reports without judging. Once loaded, a fraction or None."""
 
@@ -243,8 +240,12 @@ class Waiver(Section):
     precision: _Precision | None = None
     shape: Text | None = None
 
+    def covers(self, cell: CellId) -> bool:
+        scope = (self.model, self.environment, self.precision, self.shape)
+        return all(wanted in (None, part) for wanted, part in zip(scope, cell, strict=True))
 
-class Determinism(Section):
+
+class Determinism(Overrides):
     repeats: PositiveInt = 30
     threads: PositiveInt = 3
     rounds: PositiveInt = 5

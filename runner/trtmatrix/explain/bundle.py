@@ -9,37 +9,36 @@ from pathlib import Path
 
 import numpy as np
 
-from trtmatrix.explain.specimen import Cut
-from trtmatrix.explain.trial import Outcome
+from trtmatrix.checks.cuts.cutter import Cut
+from trtmatrix.checks.cuts.trial import Outcome
 from trtmatrix.judge.difference import difference, finite, is_float
 from trtmatrix.launch.launcher import WORKER_FOLDER
 from trtmatrix.launch.provision import source_of
-from trtmatrix.launch.redaction import without_values
-from trtmatrix.measure.bench import folder_name
-from trtmatrix.measure.subject import Subject
+from trtmatrix.runtime.ready import ReadyCell
 from trtmatrix.store.files import remove
+from trtmatrix.store.runs import folder_name
 from trtmatrix.worker import tensors
 from trtmatrix.worker.tensors import Tensors
 
 _FILES = Path(__file__).with_name("bundled")
 # The script builds with the very code that found the fault.
-_UNNEEDED = ("__pycache__", "boot.py", "serve.py", "station.py", "repeats.py", "convert*.py", "tf*.py")
+_UNNEEDED = ("__pycache__", "boot.py", "serve.py", "spawner.py", "repeats.py", "convert*.py", "tf*.py")
 
 
 def write_bundle(
     run_folder: Path,
-    subject: Subject,
+    cell: ReadyCell,
     cut: Cut,
     text: str,
     outcome: Outcome,
-    baseline: Subject | None,
+    baseline: ReadyCell | None,
     *,
     timed: bool = False,
     limit_ms: float | None = None,
 ) -> str:
     """Returns its place in the run folder. A `timed` script fails above `limit_ms`, if there is one."""
-    place = f"repro/{folder_name(subject.id)}{'-slow' if timed else ''}"
-    folder, settings = run_folder / place, subject.running.settings
+    place = f"repro/{folder_name(cell.id)}{'-slow' if timed else ''}"
+    folder, settings = run_folder / place, cell.environment.settings
     remove(folder)
     others = "trt" if settings.backend == "onnxruntime" else "ort"
     shutil.copytree(WORKER_FOLDER, folder / "harness", ignore=shutil.ignore_patterns(*_UNNEEDED, others))
@@ -49,7 +48,7 @@ def write_bundle(
     _save_arrays(folder / "inputs.npz", tensors.mapped(cut.batch.inputs))
     if outcome.evidence:
         _save_arrays(folder / "expected.npz", outcome.evidence.truth)
-    job = cut.job(subject)
+    job = cut.job(cell)
     options = dict(job.options)
     if options.get("timing_cache"):
         options["timing_cache"] = shutil.copyfile(options["timing_cache"], folder / "timing.cache").name
@@ -57,26 +56,26 @@ def write_bundle(
         "backend": settings.backend,
         "job": {**asdict(job), "model": "model.onnx", "sample": None, "calibration": [], "options": options},
         "calibrates": bool(job.calibration),
-        "env": subject.running.description.env.get(subject.id.precision, {}),
+        "env": cell.variables,
         "limits": {name: _limits(name, outcome) for name in outcome.faults},
         "timed": timed,
         "limit_ms": limit_ms,
     }
-    versions = {"failing": _environment(subject)} | ({"baseline": _environment(baseline)} if baseline else {})
+    versions = {"failing": _environment(cell)} | ({"baseline": _environment(baseline)} if baseline else {})
     for name, content in (("case.json", case), ("versions.json", versions)):
         (folder / name).write_text(json.dumps(content, indent=1) + "\n")
-    summary = textwrap.indent(textwrap.fill(without_values(text, settings.env), 96), "    ")
+    summary = textwrap.indent(textwrap.fill(text, 96), "    ")
     readme = (_FILES / "README.md").read_text().replace("{summary}", summary)
     (folder / "README.md").write_text(readme, encoding="utf-8")
     return place
 
 
-def _environment(subject: Subject) -> dict[str, object]:
-    settings = subject.running.settings
+def _environment(cell: ReadyCell) -> dict[str, object]:
+    settings = cell.environment.settings
     return {
-        "name": subject.id.environment,
+        "name": cell.id.environment,
         "source": source_of(settings),
-        "versions": subject.running.description.versions,
+        "versions": cell.environment.description.versions,
         "variables": sorted(settings.env),
     }
 
@@ -88,13 +87,13 @@ def _limits(name: str, outcome: Outcome) -> dict[str, float | None]:
     if not is_float(truth):
         return {"max_abs": 0}
     limits = outcome.evidence.limits(name, float(np.abs(truth).max(initial=0, where=np.isfinite(truth))))
-    own = {"rel_l2": finite(limits.rel_l2), "max_abs": finite(limits.max_abs)}
+    bounds = {"rel_l2": finite(limits.rel_l2), "max_abs": finite(limits.max_abs)}
     if got is not None and element is not None and not limits.exceeded_by(difference(got, truth)):
-        own |= {
+        bounds |= {
             "element": element,
             "element_abs": finite(abs(float(got.flat[element] - truth.flat[element])) / 2),
         }
-    return own
+    return bounds
 
 
 def _save_arrays(file: Path, arrays: Tensors) -> None:

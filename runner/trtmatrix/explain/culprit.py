@@ -3,118 +3,125 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
+from trtmatrix.checks.cuts.cutter import GraphCutter
+from trtmatrix.checks.cuts.search import FailingCut, Search
+from trtmatrix.checks.cuts.trial import Outcome
+from trtmatrix.core.results import Explanation, Failure
+from trtmatrix.core.words import count
 from trtmatrix.explain.bundle import write_bundle
-from trtmatrix.explain.naming import counted, users_nodes
-from trtmatrix.explain.search import Exhibit, Search
-from trtmatrix.explain.specimen import Specimen
-from trtmatrix.explain.trial import Outcome
-from trtmatrix.explain.workshop import OutOfTimeError
-from trtmatrix.measure.subject import Subject
-from trtmatrix.results import Explanation
+from trtmatrix.graph.origins import users_nodes
+from trtmatrix.runtime.deadline import OutOfTimeError
+from trtmatrix.runtime.jobs import nodes_added_to
+from trtmatrix.runtime.ready import ReadyCell
 
-FOUND, PARTLY, NOT_FOUND = "Faulty nodes", "Narrowed so far", "Not narrowed down"
-ANY_MODEL, WORKAROUND = "No node is to blame", "Workaround"
-TITLES = (FOUND, PARTLY, NOT_FOUND, ANY_MODEL, WORKAROUND)
+NOT_FOUND = "Not narrowed down"
 MORE_TIME = "`trtmatrix explain RUN` has more time."
+OUT_OF_TIME = Explanation(title=NOT_FOUND, text=f"The time ran out first. {MORE_TIME}")
 # More than this many names say nothing that the bundle does not.
 _MOST_NODES = 20
 
 
-@dataclass(frozen=True)
-class Baseline:
-    subject: Subject
+class Baseline(NamedTuple):
+    cell: ReadyCell
     is_right: bool
 
 
-@dataclass
-class _Inquiry:
-    """What is known, so that it can be told whenever the time runs out."""
+class Culprit(NamedTuple):
+    explanations: list[Explanation]
+    nodes: Sequence[str] = ()
+    any_model: bool = False
+    """An unrelated model fails in the same way."""
 
-    search: Search
+
+@dataclass
+class _Known:
+    """Filled in step by step, so that it can be told whenever the time runs out."""
+
     narrowed: bool = False
     on_baseline: Outcome | None = None
     any_model: bool = False
-    cure: str | None = None
-
-    def conduct(self, baseline: Baseline | None, suspects: Sequence[Sequence[str]]) -> None:
-        search = self.search
-        search.narrow(suspects)
-        if search.best and baseline:
-            outcome = search.attempt(baseline.subject, search.best.cut)
-            if baseline.is_right and not outcome.passed:
-                # Cutting has brought out something else than what tells the two apart.
-                search.narrow([], innocent=baseline.subject)
-                outcome = Outcome()
-            self.on_baseline = outcome
-        self.narrowed = True
-        if search.best:
-            self.any_model = len(search.best.steps) == 1 and search.needs_no_node(search.best)
-            self.cure = search.curing_tensor(search.best)
+    curing_tensor: str | None = None
 
 
 def find_culprit(
-    specimen: Specimen,
-    error: str | None,
+    cutter: GraphCutter,
+    failure: Failure | None,
     baseline: Baseline | None,
     suspects: Sequence[Sequence[str]],
     run_folder: Path,
-) -> list[Explanation]:
-    """`error` is None for a wrong result. The first explanation has the nodes."""
-    inquiry, subject = _Inquiry(Search(specimen, error)), specimen.subject
+) -> Culprit:
+    """`failure` is None for a wrong result."""
+    search, known, cell = Search(cutter, failure), _Known(), cutter.cell
     try:
-        inquiry.conduct(baseline, suspects)
+        _investigate(search, known, baseline, suspects)
     except OutOfTimeError:
-        if inquiry.search.best is None:
-            return [Explanation(title=NOT_FOUND, text=f"The time ran out first. {MORE_TIME}")]
-    if (best := inquiry.search.best) is None:
-        return [Explanation(title=NOT_FOUND, text=_not_reproduced(specimen, error))]
-    if inquiry.any_model:
-        text = f"In {subject.id.environment}, an unrelated model of one node fails in the same way."
-        return [Explanation(title=ANY_MODEL, text=text)]
-    nodes = users_nodes(specimen, best.steps)
-    text = _account(specimen, best, len(nodes), inquiry, baseline)
-    explanations = [
-        Explanation(
-            title=FOUND if inquiry.narrowed else PARTLY,
-            text=text,
-            nodes=nodes if inquiry.narrowed or len(nodes) <= _MOST_NODES else [],
-            bundle=write_bundle(
-                run_folder, subject, best.cut, text, best.outcome, baseline.subject if baseline else None
-            ),
-        )
-    ]
-    if inquiry.cure:
-        text = (
-            f"With the tensor {inquiry.cure} as one more output, the whole model passes on this sample. "
-            "An output keeps the nodes on either side of it from being fused."
-        )
-        explanations.append(Explanation(title=WORKAROUND, text=text))
-    return explanations
+        if search.best is None:
+            return Culprit([OUT_OF_TIME])
+    if (best := search.best) is None:
+        return Culprit([Explanation(title=NOT_FOUND, text=_not_reproduced(cutter, failure))])
+    if known.any_model:
+        text = f"In {cell.id.environment}, an unrelated model of one node fails in the same way."
+        return Culprit([Explanation(title="No node is to blame", text=text)], any_model=True)
+    nodes = users_nodes(cutter.index, best.steps, nodes_added_to(cutter.session.context, cell))
+    text = _account(cutter, best, len(nodes), known, baseline)
+    found = Explanation(
+        title="Faulty nodes" if known.narrowed else "Narrowed so far",
+        text=text,
+        nodes=nodes if known.narrowed or len(nodes) <= _MOST_NODES else [],
+        bundle=write_bundle(
+            run_folder, cell, best.cut, text, best.outcome, baseline.cell if baseline else None
+        ),
+    )
+    if not known.curing_tensor:
+        return Culprit([found], found.nodes)
+    text = (
+        f"With the tensor {known.curing_tensor} as one more output, the whole model passes on this sample. "
+        "An output keeps the nodes on either side of it from being fused."
+    )
+    return Culprit([found, Explanation(title="Workaround", text=text)], found.nodes)
+
+
+def _investigate(
+    search: Search, known: _Known, baseline: Baseline | None, suspects: Sequence[Sequence[str]]
+) -> None:
+    search.narrow(suspects)
+    if search.best and baseline:
+        outcome = search.attempt(baseline.cell, search.best.cut)
+        if baseline.is_right and not outcome.passed:
+            # Cutting has brought out something else than what tells the two apart.
+            search.narrow([], innocent=baseline.cell)
+            outcome = Outcome()
+        known.on_baseline = outcome
+    known.narrowed = True
+    if search.best:
+        known.any_model = len(search.best.steps) == 1 and search.needs_no_node(search.best)
+        known.curing_tensor = search.curing_tensor(search.best)
 
 
 def _account(
-    specimen: Specimen, best: Exhibit, nodes: int, inquiry: _Inquiry, baseline: Baseline | None
+    cutter: GraphCutter, best: FailingCut, nodes: int, known: _Known, baseline: Baseline | None
 ) -> str:
-    subject, outcome = specimen.subject, inquiry.on_baseline
+    cell = cutter.cell
     sentences = [
-        f"A cut-out of {counted(nodes, 'node')}, fed reference values from {specimen.batch.name}, "
-        f"fails in {subject.id.environment}: {str(best.outcome).rstrip('.')}."
+        f"A cut-out of {count(nodes, 'node')}, fed reference values from {cutter.batch.name}, "
+        f"fails in {cell.id.environment}: {str(best.outcome).rstrip('.')}."
     ]
-    if specimen.dynamic:
+    if cutter.dynamic:
         sentences.append("It takes dynamic axes: with fixed shapes the model does not fail so.")
-    if baseline and outcome:
-        name = baseline.subject.id.environment
-        sentences.append(f"It passes in {name}." if outcome.passed else f"It fails in {name} too.")
-    sentences.append(f"This took {counted(specimen.workshop.runner(subject).builds, 'build')}.")
-    if not inquiry.narrowed:
+    if baseline and known.on_baseline:
+        name = baseline.cell.id.environment
+        sentences.append(f"It passes in {name}." if known.on_baseline.passed else f"It fails in {name} too.")
+    sentences.append(f"This took {count(cutter.session.builds[cell.id], 'build')}.")
+    if not known.narrowed:
         sentences.append(f"The time ran out before it was made smallest and confirmed. {MORE_TIME}")
     return " ".join(sentences)
 
 
-def _not_reproduced(specimen: Specimen, error: str | None) -> str:
-    start = f"Built again and run once on {specimen.batch.name}, the model"
-    if error:
+def _not_reproduced(cutter: GraphCutter, failure: Failure | None) -> str:
+    start = f"Built again and run once on {cutter.batch.name}, the model"
+    if failure:
         return f"{start} does not fail in the same way. The fault may need many calls, threads or chance."
     return (
         f"{start} shows no fault against its own graph computed exactly, or the reference cannot run it. "

@@ -2,61 +2,73 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from trtmatrix.checks.cuts.cutter import GraphCutter
+from trtmatrix.checks.cuts.session import TrialSession
+from trtmatrix.config.plan import plan_cells
 from trtmatrix.config.settings import TENSORFLOW_BACKENDS, Settings
-from trtmatrix.explain import culprit, fp16, slowdown
-from trtmatrix.explain.culprit import MORE_TIME, NOT_FOUND, Baseline, find_culprit
-from trtmatrix.explain.sources import note_sources
-from trtmatrix.explain.specimen import Specimen
-from trtmatrix.explain.workshop import OutOfTimeError, Workshop
-from trtmatrix.judge.verdict import WRONG
-from trtmatrix.launch.redaction import without_values
-from trtmatrix.measure.bench import Bench, folder_name
-from trtmatrix.measure.jobs import subject_of
-from trtmatrix.measure.station import WorkerError
-from trtmatrix.measure.subject import Subject
-from trtmatrix.prepare.variants import ConversionError
-from trtmatrix.results import Cell, Explanation, Finding
+from trtmatrix.core.log import log
+from trtmatrix.core.pairs import baseline_finder
+from trtmatrix.core.redaction import without_values
+from trtmatrix.core.results import WRONG, Cell, Explanation, Failure, Finding
+from trtmatrix.explain.culprit import NOT_FOUND, OUT_OF_TIME, Baseline, Culprit, find_culprit
+from trtmatrix.explain.fp16 import explain_fp16
+from trtmatrix.explain.slowdown import isolate_slowdown
+from trtmatrix.runtime.context import RunContext
+from trtmatrix.runtime.deadline import Deadline, OutOfTimeError
+from trtmatrix.runtime.jobs import make_ready
+from trtmatrix.runtime.ready import ReadyCell
 from trtmatrix.store.files import remove
+from trtmatrix.store.runs import folder_name
 
-TITLES = (*culprit.TITLES, *fp16.TITLES, slowdown.TITLE)
 _FAULTS = (*WRONG, "failed")
 
 
 def explain_failures(
-    bench: Bench, cells: Sequence[Cell], run_folder: Path, seconds: float, *, warnings: bool = False
-) -> None:
-    """Sets the findings' nodes and the cells' explanations. `warnings` adds waived and baseline faults."""
-    deadline = time.monotonic() + seconds
-    pending = [cell for cell in cells if _findings(bench.settings, cell, warnings)]
-    with suppress(Exception):
-        ran = [cell for cell in cells if cell.findings and cell.status in ("ok", "failed")]
-        note_sources(bench.materials, ran, run_folder)
-    if seconds <= 0:
-        return
+    context: RunContext, cells: Sequence[Cell], run_folder: Path, seconds: float, *, warnings: bool = False
+) -> list[Cell]:
+    """The cells with explanations and findings' nodes. `warnings` adds waived and baseline faults."""
+    end, baseline_of = time.monotonic() + seconds, baseline_finder(cells)
+    pending = [cell for cell in cells if seconds > 0 and traceable(context.settings, cell, warnings)]
     pending.sort(key=lambda cell: (cell.verdict != "fail", not _faults(cell.findings)))
-    suspects: dict[str, list[list[str]]] = defaultdict(list)
-    for index, cell in enumerate(pending):
+    suspects: dict[str, list[Sequence[str]]] = defaultdict(list)
+    explained = {}
+    for cell in pending:
         # What one cell finds makes the next ones quick, so the first get most. None can take it all.
-        now = time.monotonic()
-        share = 1 if index == len(pending) - 1 else 2 / 3
-        inquest = _Inquest(bench, cell, cells, run_folder, suspects[cell.model])
-        inquest.hold(_findings(bench.settings, cell, warnings), now + share * (deadline - now))
+        deadline = Deadline.after((end - time.monotonic()) * (1 if cell is pending[-1] else 2 / 3))
+        findings, steps = traceable(context.settings, cell, warnings), []
+        try:
+            for old in run_folder.glob(f"repro/{folder_name(cell.id)}*"):
+                remove(old)
+            with TrialSession(context, deadline) as session:
+                for step in _trace(
+                    session, cell, baseline_of(cell), findings, suspects[cell.model], run_folder
+                ):
+                    steps.append(step)
+        except OutOfTimeError:
+            steps.append(Culprit([OUT_OF_TIME]))
+        except Exception as error:  # A verdict is worth more than its explanation.
+            log.exception("%s: the search could not go on", cell.id)
+            text = f"The search could not go on: {type(error).__name__}: {error}"
+            text = without_values(text, context.settings.environments[cell.environment].env)
+            steps.append(Culprit([Explanation(title=NOT_FOUND, text=text)]))
+        nodes, faults = [node for step in steps for node in step.nodes], _faults(findings)
+        if nodes and nodes not in suspects[cell.model]:
+            suspects[cell.model].append(nodes)
+        explained[cell.id] = cell.replace(
+            findings=[each.replace(nodes=nodes) if each in faults else each for each in cell.findings],
+            explanations=[*cell.explanations, *(each for step in steps for each in step.explanations)],
+        )
+    return [explained.get(cell.id, cell) for cell in cells]
 
 
-def has_something_to_explain(settings: Settings, cell: Cell) -> bool:
-    return bool(_findings(settings, cell, warnings=True))
-
-
-def _findings(settings: Settings, cell: Cell, warnings: bool) -> list[Finding]:
+def traceable(settings: Settings, cell: Cell, warnings: bool = True) -> list[Finding]:
     if settings.environments[cell.environment].backend in TENSORFLOW_BACKENDS:
         return []
-    # Memory runs out because of the whole model.
-    if cell.status == "failed" and WorkerError("failed", cell.reason or "").is_short_of_memory:
+    if cell.failure and cell.failure.cause == "memory":  # It runs out because of the whole model.
         return []
     return [
         finding
@@ -70,83 +82,54 @@ def _faults(findings: Sequence[Finding]) -> list[Finding]:
     return [finding for finding in findings if finding.kind in _FAULTS]
 
 
-class _Inquest:
-    """One cell's. `suspects` holds the nodes that were found for the same model in other cells."""
+def _trace(
+    session: TrialSession,
+    cell: Cell,
+    base: Cell | None,
+    findings: Sequence[Finding],
+    suspects: Sequence[Sequence[str]],
+    run_folder: Path,
+) -> Iterator[Culprit]:
+    """`suspects` holds the nodes that were found for the same model in other cells."""
+    deadline = session.deadline
+    deadline.seconds_left()
+    ready = _ready(session.context, cell)
+    if not (ready and ready.graph):  # It failed before there was a graph to run.
+        return
+    baseline, batch = _baseline(session.context, base, ready), ready.dataset.batches[cell.failing_batch or 0]
+    cutter = GraphCutter(session, ready, ready.graph, batch)
+    if _faults(findings):
+        failure = _failure_of(cell)
+        original, end = ready.model.graph if cell.precision == "fp16" and not failure else None, deadline.at
+        if original:
+            deadline.at -= deadline.seconds_left() / 2
+        culprit = find_culprit(cutter, failure, baseline, suspects, run_folder)
+        deadline.at = end
+        yield culprit
+        if original and not culprit.any_model:
+            yield Culprit(explain_fp16(GraphCutter(session, ready, original, batch), culprit.nodes))
+    slow = [name for finding in findings if finding.kind == "slower" for name in finding.nodes]
+    if slow and baseline:
+        cutter.dynamic = False
+        yield Culprit(isolate_slowdown(cutter, slow, baseline.cell, run_folder))
 
-    def __init__(
-        self, bench: Bench, cell: Cell, cells: Sequence[Cell], run_folder: Path, suspects: list[list[str]]
-    ) -> None:
-        self._bench, self._cell, self._run_folder, self._suspects = bench, cell, run_folder, suspects
-        base = cell.target, cell.id._replace(environment=cell.baseline or "")
-        self._base = next((own for own in cells if (own.target, own.id) == base), None)
 
-    def hold(self, findings: Sequence[Finding], deadline: float) -> None:
-        cell = self._cell
-        cell.explanations = [own for own in cell.explanations if own.title not in TITLES]
-        for finding in _faults(findings):
-            finding.nodes = []
-        try:
-            for old in self._run_folder.glob(f"repro/{folder_name(cell.id)}*"):
-                remove(old)
-            with Workshop(self._bench, deadline) as workshop:
-                self._explain(workshop, findings)
-        except OutOfTimeError:
-            self._add([Explanation(title=NOT_FOUND, text=f"The time ran out first. {MORE_TIME}")])
-        except Exception as error:  # A verdict is worth more than its explanation.
-            text = f"The search could not go on: {type(error).__name__}: {error}"
-            self._add([Explanation(title=NOT_FOUND, text=text)])
-
-    def _explain(self, workshop: Workshop, findings: Sequence[Finding]) -> None:
-        cell = self._cell
-        workshop.seconds_left()
-        try:
-            subject = subject_of(self._bench, cell.id)
-        except (WorkerError, ConversionError):  # It failed before there was a graph to run.
-            return
-        assert subject.graph
-        baseline, batch = self._baseline(subject), subject.dataset.batches[cell.failing_batch or 0]
-        specimen = Specimen(workshop, subject, subject.graph, batch)
-        if faults := _faults(findings):
-            error = cell.reason if cell.status == "failed" else None
-            original, deadline = (
-                subject.original.graph if cell.precision == "fp16" else None,
-                workshop.deadline,
-            )
-            if original and not error:
-                workshop.deadline -= workshop.seconds_left() / 2
-            explanations = find_culprit(specimen, error, baseline, self._suspects, self._run_folder)
-            workshop.deadline, nodes = deadline, explanations[0].nodes
-            self._add(explanations)
-            for finding in faults:
-                finding.nodes = list(nodes)
-            if nodes and nodes not in self._suspects:
-                self._suspects.append(nodes)
-            if original and not error and explanations[0].title != culprit.ANY_MODEL:
-                self._add(fp16.explain_fp16(Specimen(workshop, subject, original, batch), nodes))
-        slow = [name for finding in findings if finding.kind == "slower" for name in finding.nodes]
-        if slow and baseline:
-            specimen.dynamic = False
-            self._add(slowdown.isolate_slowdown(specimen, slow, baseline.subject, self._run_folder))
-
-    def _baseline(self, subject: Subject) -> Baseline | None:
-        """It gets the same cuts, so it builds by the same method wherever it has that one."""
-        if self._base is None or self._base.status not in ("ok", "failed"):
-            return None
-        with suppress(WorkerError, ConversionError):
-            if (other := subject_of(self._bench, self._base.id)).graph:
-                return Baseline(_as_built(other, subject), is_right=not _faults(self._base.findings))
+def _failure_of(cell: Cell) -> Failure | None:
+    """Runs of release 0.1 kept only its text."""
+    if cell.status != "failed":
         return None
-
-    def _add(self, explanations: Sequence[Explanation]) -> None:
-        env = self._bench.settings.environments[self._cell.environment].env
-        self._cell.explanations += [
-            own.model_copy(update={"text": without_values(own.text, env)}) for own in explanations
-        ]
+    return cell.failure or Failure(stage="inference", cause="error", text=str(cell.reason))
 
 
-def _as_built(baseline: Subject, subject: Subject) -> Subject:
-    methods = baseline.running.description.precisions[subject.id.precision]
-    if subject.job.method not in methods:
-        return baseline
-    job = replace(subject.job, options=baseline.job.options)
-    return replace(baseline, job=job, graph=subject.graph)
+def _ready(context: RunContext, cell: Cell) -> ReadyCell | None:
+    ready = make_ready(context, plan_cells(context.settings, [cell.id])[0])
+    return None if isinstance(ready, Failure) else ready
+
+
+def _baseline(context: RunContext, base: Cell | None, cell: ReadyCell) -> Baseline | None:
+    """It gets the same cuts, so it builds by the same method wherever it has that one."""
+    if not (base and base.ran and (other := _ready(context, base)) and other.graph):
+        return None
+    if cell.job.method in other.environment.description.precisions[cell.id.precision]:
+        other = replace(other, job=replace(cell.job, options=other.job.options), graph=cell.graph)
+    return Baseline(other, is_right=not _faults(base.findings))

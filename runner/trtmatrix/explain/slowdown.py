@@ -3,31 +3,30 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from trtmatrix.checks.cuts.cutter import GraphCutter
+from trtmatrix.checks.cuts.trial import execute, judged
+from trtmatrix.checks.timing.turns import quick_medians
+from trtmatrix.core.results import Explanation
 from trtmatrix.explain.bundle import write_bundle
-from trtmatrix.explain.specimen import Specimen
-from trtmatrix.explain.stopwatch import time_in_turns
-from trtmatrix.explain.trial import execute, judged
-from trtmatrix.measure.subject import Subject
-from trtmatrix.results import Explanation
+from trtmatrix.runtime.ready import ReadyCell
 
-TITLE = "The slow nodes, cut out"
 # One quick timing in one process cannot vouch for less.
 _CLEAR_RATIO = 1.3
 
 
 def isolate_slowdown(
-    specimen: Specimen, nodes: Sequence[str], baseline: Subject, run_folder: Path
+    cutter: GraphCutter, nodes: Sequence[str], baseline: ReadyCell, run_folder: Path
 ) -> list[Explanation]:
-    workshop, subject, anatomy = specimen.workshop, specimen.subject, specimen.anatomy
-    named = anatomy.named(nodes)
+    session, cell, index = cutter.session, cutter.cell, cutter.index
+    named = index.named(nodes)
     found = None
     # Their neighbours can decide which types and fusions they get.
-    for steps in filter(None, (tuple(s for s in anatomy.steps if s in named), anatomy.around(named))):
-        cut = specimen.cut(specimen.piece(steps))
-        outcome = execute(workshop, subject, cut)
-        if outcome.passed and execute(workshop, baseline, cut).passed:
-            slow, fast = time_in_turns(
-                [workshop.runner(subject), workshop.runner(baseline)], cut.batch.inputs
+    for steps in filter(None, (tuple(s for s in index.steps if s in named), index.around(named))):
+        cut = cutter.cut(cutter.piece(steps))
+        outcome = execute(session, cell, cut)
+        if outcome.passed and execute(session, baseline, cut).passed:
+            slow, fast = quick_medians(
+                [session.runner(cell), session.runner(baseline)], cell.plan.environment, cut.batch.inputs
             )
             found = cut, outcome, slow, fast
             if slow > _CLEAR_RATIO * fast:
@@ -36,12 +35,12 @@ def isolate_slowdown(
         return []
     cut, outcome, slow, fast = found
     text = (
-        f"Cut out and fed reference values from {specimen.batch.name}, they take {slow:.3g} ms in "
-        f"{subject.id.environment} and {fast:.3g} ms in {baseline.id.environment}, in one quick timing."
+        f"Cut out and fed reference values from {cutter.batch.name}, they take {slow:.3g} ms in "
+        f"{cell.id.environment} and {fast:.3g} ms in {baseline.id.environment}, in one quick timing."
     )
     limit = (slow * fast) ** 0.5 if slow > _CLEAR_RATIO * fast else None
     if limit is None:
         text += " That shows no clear slowdown, so it may take more of the model than these nodes."
-    outcome = judged(workshop, subject, cut, outcome)
-    bundle = write_bundle(run_folder, subject, cut, text, outcome, baseline, timed=True, limit_ms=limit)
-    return [Explanation(title=TITLE, text=text, nodes=list(nodes), bundle=bundle)]
+    outcome = judged(session, cell, cut, outcome)
+    bundle = write_bundle(run_folder, cell, cut, text, outcome, baseline, timed=True, limit_ms=limit)
+    return [Explanation(title="The slow nodes, cut out", text=text, nodes=list(nodes), bundle=bundle)]

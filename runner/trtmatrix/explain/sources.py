@@ -4,9 +4,9 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 
-from trtmatrix.errors import InputError
+from trtmatrix.core.errors import InputError
+from trtmatrix.core.results import Cell
 from trtmatrix.prepare.materials import Materials
-from trtmatrix.results import Cell
 from trtmatrix.store.files import write_atomically
 
 _FILE = "cells/sources.json"
@@ -15,7 +15,8 @@ _FILE = "cells/sources.json"
 def note_sources(materials: Materials, cells: Sequence[Cell], run_folder: Path) -> None:
     digests = _noted(run_folder)
     for cell in cells:
-        digests |= _digests(materials, cell)
+        if cell.findings and cell.ran:
+            digests |= _digests(materials, cell)
     if digests:
         (run_folder / _FILE).parent.mkdir(exist_ok=True)
         write_atomically(run_folder / _FILE, json.dumps(digests, indent=1))
@@ -23,8 +24,8 @@ def note_sources(materials: Materials, cells: Sequence[Cell], run_folder: Path) 
 
 def refuse_changed_sources(materials: Materials, cells: Sequence[Cell], run_folder: Path) -> None:
     noted = _noted(run_folder)
-    now = {what: own for cell in cells for what, own in _digests(materials, cell).items()}
-    if changed := [what for what, own in now.items() if noted.get(what, own) != own]:
+    now = {what: content for cell in cells for what, content in _digests(materials, cell).items()}
+    if changed := [what for what, content in now.items() if noted.get(what, content) != content]:
         raise InputError(*(f"Since this run, {what} changed. Run the matrix again." for what in changed))
 
 

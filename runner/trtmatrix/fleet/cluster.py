@@ -3,20 +3,20 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from trtmatrix.config.cells import CellId
-from trtmatrix.errors import InputError
+from trtmatrix.config.plan import CellPlan
+from trtmatrix.core.errors import InputError
+from trtmatrix.core.threads import side_by_side
 from trtmatrix.fleet.connection import connected
-from trtmatrix.fleet.ledger import Ledger
 from trtmatrix.fleet.parcels import pack
 from trtmatrix.fleet.parts import Part, orders_of
+from trtmatrix.fleet.tracker import PartTracker
 from trtmatrix.pipeline.records import Measured
 from trtmatrix.prepare.materials import Materials
-from trtmatrix.sharing import side_by_side
 
 
 def measure(
     materials: Materials,
-    cells: Sequence[CellId],
+    plans: Sequence[CellPlan],
     folder: Path,
     address: str,
     *,
@@ -25,9 +25,9 @@ def measure(
 ) -> Measured:
     """As `local.measure`, once for each target."""
     settings = materials.settings
-    for name in dict.fromkeys(cell.environment for cell in cells):
-        own = settings.environments[name]
-        if own.on_gpu and (own.gpu is not None or "CUDA_VISIBLE_DEVICES" in own.env):
+    for name in dict.fromkeys(plan.id.environment for plan in plans):
+        environment = settings.environments[name]
+        if environment.on_gpu and (environment.gpu is not None or "CUDA_VISIBLE_DEVICES" in environment.env):
             raise InputError(
                 f"environments.{name} chooses a GPU, but on a cluster Ray does. Remove `gpu:` and "
                 "CUDA_VISIBLE_DEVICES, and choose kinds of node with `targets:`."
@@ -35,8 +35,8 @@ def measure(
     with connected(address):
         from trtmatrix.fleet.tasks import Tasks
 
-        orders = side_by_side(lambda order: pack(materials, order), orders_of(settings, cells).values(), 8)
+        orders = side_by_side(lambda order: pack(materials, order), orders_of(settings, plans).values(), 8)
         targets: list[str | None] = [*settings.targets] or [None]
         parts = [Part(target, order.cells[0].model, order) for target in targets for order in orders]
-        ledger = Ledger(materials, parts, folder, resume)
-        return ledger.complete(Tasks(settings, ledger, materials.progress).run, on_interruption)
+        tracker = PartTracker(materials, parts, folder, resume)
+        return tracker.complete(Tasks(settings, tracker, materials.progress).run, on_interruption)

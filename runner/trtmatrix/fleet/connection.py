@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from importlib.util import find_spec
 from urllib.parse import urlsplit
 
-from trtmatrix.errors import InputError, UnavailableError
+from trtmatrix.core.errors import InputError, UnavailableError
 
 _ANSWERS_WITHIN_S = 10
 _JOIN = "`ray start --address=HOST:PORT --num-cpus=0 --num-gpus=0`"

@@ -2,50 +2,36 @@
 
 from collections.abc import Sequence
 
-from trtmatrix.config.cells import baseline_of
+from trtmatrix.config.plan import plan_cells
 from trtmatrix.config.settings import Settings
+from trtmatrix.core.grouping import grouped
+from trtmatrix.core.redaction import without_credentials
+from trtmatrix.core.results import EnvironmentRecord, Host, ModelRecord
+from trtmatrix.core.words import on
 from trtmatrix.fleet.parts import Part
-from trtmatrix.launch.provision import source_of
-from trtmatrix.launch.redaction import without_credentials
-from trtmatrix.pipeline.member import blank_cell
-from trtmatrix.pipeline.records import Measured
-from trtmatrix.report.grouping import grouped
-from trtmatrix.report.words import on
-from trtmatrix.results import EnvironmentRecord, Host, ModelRecord
+from trtmatrix.pipeline.assemble import not_run
+from trtmatrix.pipeline.records import Measured, environment_records
 
 
 def not_measured(settings: Settings, part: Part, reason: str) -> Measured:
-    cells = [blank_cell(settings, cell) for cell in part.order.cells]
-    for cell in cells:
-        cell.status, cell.reason, cell.undecided = "skipped", reason, reason
-    environments = [
-        EnvironmentRecord(
-            name=name,
-            backend=environment.backend,
-            on_gpu=environment.on_gpu,
-            source=source_of(environment),
-            baseline=baseline_of(settings, name),
-            not_run=reason,
-        )
-        for name, environment in settings.environments.items()
-        if any(cell.environment == name for cell in cells)
-    ]
+    cells = [not_run(plan, reason) for plan in plan_cells(settings, part.order.cells)]
     model = ModelRecord(name=part.model, source="", digest="")
-    return Measured(hosts=[], models=[model], environments=environments, cells=cells)
+    return Measured(
+        hosts=[], models=[model], environments=environment_records(settings, cells, {}), cells=cells
+    )
 
 
 def merge(settings: Settings, parts: Sequence[tuple[Part, Measured]]) -> Measured:
     whole = Measured(hosts=[], models=[], environments=[], cells=[])
     for part, measured in parts:
-        own = measured.model_copy(deep=True)
-        for records in (own.hosts, own.environments, own.cells):
-            for record in records:
-                record.target = part.target
-        own.models[0].digest = part.order.digest
-        own.models[0].source = without_credentials(settings.models[part.model].path)
-        own.models[0].notes += [f"Measured{on(part.target)} by {host.name}." for host in own.hosts]
-        for name, records in own:
-            getattr(whole, name).extend(records)
+        for name in ("hosts", "environments", "cells"):
+            getattr(whole, name).extend(
+                record.replace(target=part.target) for record in getattr(measured, name)
+            )
+        (model,) = measured.models
+        notes = [*model.notes, *(f"Measured{on(part.target)} by {host.name}." for host in measured.hosts)]
+        source = without_credentials(settings.models[part.model].path)
+        whole.models.append(model.replace(digest=part.order.digest, source=source, notes=notes))
     hosts = grouped(whole.hosts, lambda host: (host.target, host.name, host.gpu))
     environments = grouped(whole.environments, lambda environment: (environment.target, environment.name))
     return Measured(
@@ -57,20 +43,20 @@ def merge(settings: Settings, parts: Sequence[tuple[Part, Measured]]) -> Measure
 
 
 def _host(alike: list[Host]) -> Host:
-    return alike[0].model_copy(update={"rounds": [own for host in alike for own in host.rounds]})
+    return alike[0].replace(rounds=[state for host in alike for state in host.rounds])
 
 
 def _model(alike: list[ModelRecord]) -> ModelRecord:
     notes = list(dict.fromkeys(note for model in alike for note in model.notes))
     synthetic = any(model.synthetic_inputs for model in alike)
-    return alike[0].model_copy(update={"notes": notes, "synthetic_inputs": synthetic})
+    return alike[0].replace(notes=notes, synthetic_inputs=synthetic)
 
 
 def _environment(alike: list[EnvironmentRecord]) -> EnvironmentRecord:
     """Where the nodes of one target differ, all their versions are shown."""
     first = min(alike, key=lambda environment: bool(environment.not_run))
     versions = {
-        name: " / ".join(sorted({own.versions[name] for own in alike if name in own.versions}))
+        name: " / ".join(sorted({each.versions[name] for each in alike if name in each.versions}))
         for name in first.versions
     }
-    return first.model_copy(update={"versions": versions})
+    return first.replace(versions=versions)

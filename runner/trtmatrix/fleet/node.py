@@ -10,34 +10,34 @@ from typing import Any
 
 import ray
 
-from trtmatrix.errors import UnavailableError
-from trtmatrix.fleet.depot import CHUNK_BYTES
-from trtmatrix.fleet.ledger import RETURNED
+from trtmatrix.core.errors import UnavailableError
+from trtmatrix.fleet.exchange import CHUNK_BYTES
 from trtmatrix.fleet.parcels import unpack
 from trtmatrix.fleet.parts import Order, Outcome
 from trtmatrix.fleet.process import run_order
+from trtmatrix.fleet.tracker import RETURNED
 from trtmatrix.store.cache import Cache
 from trtmatrix.store.locks import cache_in_use
 
 
-def serve(order: str, depot_name: str) -> tuple[str, int]:
-    """The outcome, and the number under which its files lie in the depot."""
-    depot, attempt = ray.get_actor(depot_name), secrets.randbits(63)
+def serve(order: str, exchange_name: str) -> tuple[str, int]:
+    """The outcome, and the number under which its files lie in the exchange."""
+    exchange, attempt = ray.get_actor(exchange_name), secrets.randbits(63)
     try:
-        return _attempt(Order.model_validate_json(order), depot, attempt), attempt
+        return _attempt(Order.model_validate_json(order), exchange, attempt), attempt
     except ChildProcessError:
         raise  # Ray tries again.
     except (UnavailableError, OSError) as error:
         return Outcome(unavailable=f"{platform.node()}: {error}").model_dump_json(), attempt
 
 
-def _attempt(order: Order, depot: Any, attempt: int) -> str:
+def _attempt(order: Order, exchange: Any, attempt: int) -> str:
     def progress(text: str) -> None:
-        depot.say.remote(f"{platform.node()}, {text}")
+        exchange.say.remote(f"{platform.node()}, {text}")
 
     def fetch(content: str) -> Iterator[bytes]:
         offset = 0
-        while offset % CHUNK_BYTES == 0 and (chunk := ray.get(depot.read.remote(content, offset))):
+        while offset % CHUNK_BYTES == 0 and (chunk := ray.get(exchange.read.remote(content, offset))):
             yield chunk
             offset += len(chunk)
 
@@ -48,7 +48,7 @@ def _attempt(order: Order, depot: Any, attempt: int) -> str:
         try:
             outcome = run_order(order, folder, cache, {}, progress, threading.Event()).model_dump_json()
             for file in (file for kind in RETURNED for file in (folder / kind).rglob("*") if file.is_file()):
-                _send(file, str(file.relative_to(folder)), depot, attempt)
+                _send(file, str(file.relative_to(folder)), exchange, attempt)
         finally:
             shutil.rmtree(folder, ignore_errors=True)
     for root in roots:  # Messages name the user's own files.
@@ -56,8 +56,8 @@ def _attempt(order: Order, depot: Any, attempt: int) -> str:
     return outcome
 
 
-def _send(path: Path, relative: str, depot: Any, attempt: int) -> None:
+def _send(path: Path, relative: str, exchange: Any, attempt: int) -> None:
     status = path.stat()
     with path.open("rb") as file:
         for _ in range(0, max(status.st_size, 1), CHUNK_BYTES):
-            ray.get(depot.append.remote(attempt, relative, status.st_mode, file.read(CHUNK_BYTES)))
+            ray.get(exchange.append.remote(attempt, relative, status.st_mode, file.read(CHUNK_BYTES)))

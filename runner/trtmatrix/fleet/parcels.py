@@ -7,14 +7,14 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from trtmatrix.config.settings import Data, Environment, Function, Images, Model
-from trtmatrix.errors import UnavailableError
+from trtmatrix.core.errors import UnavailableError
 from trtmatrix.fleet.parts import Order
+from trtmatrix.graph.staged import StagedModel
 from trtmatrix.prepare.inputs.files import list_samples
 from trtmatrix.prepare.inputs.generator import spool
 from trtmatrix.prepare.inputs.pictures import list_pictures
 from trtmatrix.prepare.materials import Materials
 from trtmatrix.prepare.model import blaming, stage_onnx
-from trtmatrix.prepare.staged import StagedModel
 from trtmatrix.store.cache import Cache, content_digest
 
 Fetch = Callable[[str], Iterable[bytes]]
@@ -78,7 +78,8 @@ def _generated(source: Function, cache: Cache) -> Path:
         (items := Path(scratch, "items")).mkdir()
         spool(source, items)
         return (
-            cache.entry("generated", content_digest(items), lambda own: items.rename(own / "items")) / "items"
+            cache.entry("generated", content_digest(items), lambda entry: items.rename(entry / "items"))
+            / "items"
         )
 
 
@@ -145,7 +146,7 @@ def _received(path: str, content: str, cache: Cache, fetch: Fetch) -> Path:
 
 def _moved(value: Any, paths: set[str], root: Path) -> Any:
     if isinstance(value, dict):
-        return {key: own if key in _NO_PATHS else _moved(own, paths, root) for key, own in value.items()}
+        return {key: item if key in _NO_PATHS else _moved(item, paths, root) for key, item in value.items()}
     if isinstance(value, list):
-        return [_moved(own, paths, root) for own in value]
+        return [_moved(item, paths, root) for item in value]
     return f"{root}{value}" if value in paths else value

@@ -5,8 +5,10 @@ from dataclasses import dataclass
 
 from pydantic import BaseModel
 
-from trtmatrix.config.cells import CellId, comparisons
+from trtmatrix.config.plan import CellPlan, comparisons
 from trtmatrix.config.settings import Environment, Settings
+from trtmatrix.core.cells import CellId
+from trtmatrix.core.grouping import grouped
 from trtmatrix.pipeline.records import Measured
 
 
@@ -24,12 +26,13 @@ class Order(BaseModel):
 
 
 class Outcome(BaseModel, ser_json_inf_nan="constants"):
-    """One of the three."""
+    """One of the first three."""
 
     measured: Measured | None = None
     problems: tuple[str, ...] = ()
     """What is wrong with the settings or the files."""
     unavailable: str | None = None
+    log: str = ""
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,18 +45,15 @@ class Part:
         return f"{self.model} on {self.target}" if self.target else self.model
 
 
-def orders_of(settings: Settings, cells: Sequence[CellId]) -> dict[str, Order]:
-    by_model: dict[str, list[CellId]] = {}
-    for cell in cells:
-        by_model.setdefault(cell.model, []).append(cell)
-    among = comparisons(settings, cells) * max(len(settings.targets), 1)
+def orders_of(settings: Settings, plans: Sequence[CellPlan]) -> dict[str, Order]:
+    among = comparisons(plans) * max(len(settings.targets), 1)
     return {
         name: Order(
             among=among,
             settings=settings.model_copy(update={"models": {name: settings.models[name]}}),
-            cells=own,
+            cells=cells,
         )
-        for name, own in by_model.items()
+        for name, cells in grouped((plan.id for plan in plans), lambda cell: cell.model).items()
     }
 
 

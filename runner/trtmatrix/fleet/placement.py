@@ -24,10 +24,10 @@ class Placement:
     ) -> "Placement":
         """One GPU. A part that needs none is timed on processors, so it takes a whole node's."""
         resources = [node["Resources"] for node in cls(labels, 0, 0).among(nodes)]
-        has_gpu = any(own.get("GPU") for own in resources)
-        if any(own.on_gpu and (has_gpu or not own.optional) for own in environments):
+        has_gpu = any(offered.get("GPU") for offered in resources)
+        if any(each.on_gpu and (has_gpu or not each.optional) for each in environments):
             return cls(labels, 1, 0)
-        return cls(labels, 0, min((own["CPU"] for own in resources if own.get("CPU")), default=1))
+        return cls(labels, 0, min((offered["CPU"] for offered in resources if offered.get("CPU")), default=1))
 
     def options(self, unfit: Collection[str]) -> dict[str, Any]:
         avoided = {NODE_ID: f"!in({','.join(unfit)})"} if unfit else {}

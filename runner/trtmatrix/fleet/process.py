@@ -4,7 +4,9 @@ The parent writes the order to its standard input and keeps that open. It reads 
 strings, and then the outcome.
 """
 
+import io
 import json
+import logging
 import os
 import shutil
 import signal
@@ -17,13 +19,14 @@ from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryFile
 
-from trtmatrix.errors import InputError, UnavailableError
+from trtmatrix.config.plan import plan_cells
+from trtmatrix.core.errors import InputError, UnavailableError
+from trtmatrix.core.log import Progress, add_handler, hide
+from trtmatrix.core.redaction import with_output
+from trtmatrix.core.threads import in_background
 from trtmatrix.fleet.parts import Order, Outcome
-from trtmatrix.launch.launcher import Progress
-from trtmatrix.launch.redaction import with_output
 from trtmatrix.pipeline import local
 from trtmatrix.prepare.materials import Materials
-from trtmatrix.sharing import in_background
 from trtmatrix.store.cache import Cache
 from trtmatrix.store.locks import cache_in_use
 
@@ -69,7 +72,7 @@ def run_order(
                 os.killpg(process.pid, signal.SIGKILL)
             shutil.rmtree(cache.scratch(folder.resolve()), ignore_errors=True)
         errors.seek(0)
-        secrets = {k: v for own in order.settings.environments.values() for k, v in own.env.items()}
+        secrets = {k: v for each in order.settings.environments.values() for k, v in each.env.items()}
         raise ChildProcessError(with_output("the process that measured it died", errors.read(), secrets))
 
 
@@ -90,14 +93,18 @@ def _converse(process: subprocess.Popen[bytes], order: Order, progress: Progress
 
 def _measure(order: Order, folder: Path, progress: Progress) -> Outcome:
     materials = Materials(order.settings, Cache.default(), progress)
+    plans = plan_cells(order.settings, order.cells)
+    hide(environment.env for environment in order.settings.environments.values())
+    add_handler(logging.StreamHandler(written := io.StringIO()))
     try:
         with cache_in_use(materials.cache):
-            local.stage(materials, order.cells)
-            return Outcome(measured=local.measure(materials, order.cells, folder, among=order.among))
+            local.stage(materials, plans)
+            measured = local.measure(materials, plans, folder, among=order.among)
+            return Outcome(measured=measured, log=written.getvalue())
     except InputError as error:
         return Outcome(problems=error.problems)
     except (UnavailableError, OSError) as error:
-        return Outcome(unavailable=str(error))
+        return Outcome(unavailable=str(error), log=written.getvalue())
 
 
 def _main(folder: Path) -> None:

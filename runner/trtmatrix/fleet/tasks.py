@@ -11,13 +11,13 @@ import ray
 from ray.exceptions import RayError
 
 from trtmatrix.config.settings import Settings
-from trtmatrix.errors import InputError, UnavailableError
-from trtmatrix.fleet.depot import Depot
-from trtmatrix.fleet.ledger import Ledger
+from trtmatrix.core.errors import InputError, UnavailableError
+from trtmatrix.core.log import Progress
+from trtmatrix.fleet.exchange import FileExchange
 from trtmatrix.fleet.parts import Outcome, Part
 from trtmatrix.fleet.placement import NODE_ID, Node, Placement
 from trtmatrix.fleet.process import CLEANS_UP_WITHIN_S
-from trtmatrix.launch.launcher import Progress
+from trtmatrix.fleet.tracker import PartTracker
 
 # Time for a node to come back from a restart.
 _NODE_APPEARS_WITHIN_S = 20
@@ -28,7 +28,7 @@ _POLL_S = 0.5
 def _entry() -> Callable[[str, str, str], dict[str, Any]]:
     """A nested function is sent as code, so it also runs on a node that cannot import trtmatrix."""
 
-    def measure_part(wanted: str, order: str, depot: str) -> dict[str, Any]:
+    def measure_part(wanted: str, order: str, exchange: str) -> dict[str, Any]:
         import platform
         import sys
         from importlib.metadata import version
@@ -42,41 +42,42 @@ def _entry() -> Callable[[str, str, str], dict[str, Any]]:
         if has != f"trtmatrix {wanted}":
             refusal = f"{platform.node()} has {has}. Install trtmatrix {wanted} for its {sys.executable}."
             return {"node": ray.get_runtime_context().get_node_id(), "refusal": refusal}
-        return dict(zip(("outcome", "attempt"), serve(order, depot), strict=True))
+        return dict(zip(("outcome", "attempt"), serve(order, exchange), strict=True))
 
     return measure_part
 
 
 class Tasks:
-    def __init__(self, settings: Settings, ledger: Ledger, progress: Progress) -> None:
-        self._settings, self._ledger, self._progress = settings, ledger, progress
+    def __init__(self, settings: Settings, tracker: PartTracker, progress: Progress) -> None:
+        self._settings, self._tracker, self._progress = settings, tracker, progress
         self._task: Any = ray.remote(_entry())
-        self._depot_name = f"trtmatrix-{secrets.token_hex(8)}"
+        self._exchange_name = f"trtmatrix-{secrets.token_hex(8)}"
         self._running: dict[Any, tuple[Part, Placement]] = {}
         self._unfit: dict[str, str] = {}
         """Why, by node."""
         self._placeable_at: dict[Part, float] = {}
 
     def run(self) -> None:
-        if not (parts := self._ledger.left):
+        if not (parts := self._tracker.left):
             return
-        files = [own for part in parts for own in part.order.files.values()]
-        actor: Any = ray.remote(Depot)
-        depot = actor.options(
-            name=self._depot_name,
+        files = [section for part in parts for section in part.order.files.values()]
+        actor: Any = ray.remote(FileExchange)
+        exchange = actor.options(
+            name=self._exchange_name,
             num_cpus=0,
             label_selector={NODE_ID: ray.get_runtime_context().get_node_id()},
         ).remote(
-            {content: path for own in files for path, content in own.items()}, str(self._ledger.incoming)
+            {content: path for section in files for path, content in section.items()},
+            str(self._tracker.incoming),
         )
         try:
             nodes = _nodes()
             for part in parts:
                 self._submit(part, nodes)
-            while self._running and not self._ledger.stop.is_set():
+            while self._running and not self._tracker.stop.is_set():
                 for reference in self._wait(_POLL_S):
                     self._collect(reference)
-                for text in ray.get(depot.news.remote()):
+                for text in ray.get(exchange.news.remote()):
                     self._progress(text)
                 self._drop_stranded()
         except RayError as error:
@@ -84,7 +85,7 @@ class Tasks:
         finally:
             with suppress(RayError):
                 self._cancel()
-                ray.kill(depot)
+                ray.kill(exchange)
 
     def _submit(self, part: Part, nodes: list[Node]) -> None:
         environments = [self._settings.environments[cell.environment] for cell in part.order.cells]
@@ -93,7 +94,7 @@ class Tasks:
             task = self._task.options(name=str(part), **_RETRIES, **placement.options(self._unfit))
         except ValueError as error:
             raise InputError(f"targets.{part.target}: {error}") from error
-        reference = task.remote(version("trtmatrix"), part.order.model_dump_json(), self._depot_name)
+        reference = task.remote(version("trtmatrix"), part.order.model_dump_json(), self._exchange_name)
         self._running[reference] = part, placement
         self._placeable_at[part] = time.monotonic()
 
@@ -102,14 +103,16 @@ class Tasks:
         try:
             answer = ray.get(reference)
         except RayError as error:
-            self._ledger.give_up(part, f"Ray could not complete it: {getattr(error, 'cause', None) or error}")
+            self._tracker.give_up(
+                part, f"Ray could not complete it: {getattr(error, 'cause', None) or error}"
+            )
             return
         if "refusal" not in answer:
             outcome = Outcome.model_validate_json(answer["outcome"])
-            self._ledger.accept(part, outcome, self._ledger.incoming / str(answer["attempt"]))
+            self._tracker.accept(part, outcome, self._tracker.incoming / str(answer["attempt"]))
             self._progress(f"{part}: finished, {len(self._running)} to go")
         elif NODE_ID in placement.labels:
-            self._ledger.give_up(part, answer["refusal"])
+            self._tracker.give_up(part, answer["refusal"])
         else:
             self._unfit[answer["node"]] = answer["refusal"]
             self._progress(answer["refusal"])
@@ -126,7 +129,7 @@ class Tasks:
                 ray.cancel(reference)
                 del self._running[reference]
                 reason = " ".join(dict.fromkeys(map(str, refusals)))
-                self._ledger.give_up(part, reason or f"No living node of the Ray cluster has {placement}.")
+                self._tracker.give_up(part, reason or f"No living node of the Ray cluster has {placement}.")
             else:
                 self._progress(f"{part}: waiting for a node with {placement}")
 

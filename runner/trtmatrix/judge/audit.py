@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from trtmatrix.config.settings import Precision
-from trtmatrix.results import Audit, Finding, Layer
+from trtmatrix.core.cells import Precision
+from trtmatrix.core.results import Audit, Finding, Layer
 
 # Below this share of the time, a precision has changed nothing that matters.
 _APPLIED = 0.1

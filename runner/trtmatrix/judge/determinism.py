@@ -1,12 +1,13 @@
 """Sorts runs into classes of identical outputs, and says what it means when there are several."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from pydantic import BaseModel
 
-from trtmatrix.results import Cell, Finding, OutputClass, Probe, ProbeName
+from trtmatrix.core.check_result import CheckResult, Figures, made
+from trtmatrix.core.results import Finding, FindingKind, OutputClass, Probe, ProbeName
 from trtmatrix.worker.repeats import Run
 
 _LISTED_CLASSES = 8
@@ -45,56 +46,54 @@ Outcome = tuple[Probe, Finding | None]
 
 
 def judge(
-    cell: Cell,
     processes: Sequence[ProcessRuns],
-    concurrent: Sequence[Sequence[Run]],
+    concurrent: Sequence[Sequence[Run]] | str,
+    rows: Mapping[ProbeName, Outcome],
     distance: Distance,
     *,
-    builds: bool,
-) -> None:
-    """Adds the probes and their findings. `builds` says whether the runtime keeps what it builds."""
-    outcomes: dict[ProbeName, Outcome] = {"repeats": _repeats(processes, distance)}
-    if concurrent:
-        outcomes["threads"] = _threads(concurrent, processes[0].usual, distance)
-    outcomes["processes"] = _processes(processes, distance)
-    if len({process.build for process in processes}) > 1:
-        outcomes["builds"] = _builds(processes, distance)
-    else:
-        why = (
-            "determinism: {builds: 2} makes a second"
-            if builds
-            else "this runtime builds anew in every process"
-        )
-        outcomes["builds"] = Probe(not_measured=why), None
-    cell.determinism = {name: probe for name, (probe, _) in outcomes.items()} | cell.determinism
-    cell.findings += [finding for _, finding in outcomes.values() if finding]
+    keeps_builds: bool,
+) -> CheckResult:
+    """`concurrent` holds the threads' runs round by round, or why there are none."""
+    outcomes: dict[ProbeName, Outcome] = {
+        "repeats": _repeats(processes, distance),
+        "threads": _threads(concurrent, processes[0].usual, distance),
+        "processes": _processes(processes, distance),
+        "builds": _builds(processes, distance, keeps_builds),
+        **rows,
+    }
+    findings = [finding for _, finding in outcomes.values() if finding]
     # An engine that changes from call to call differs in every other probe for that same reason.
     if (first := outcomes["repeats"][1]) and first.kind == "nondeterministic":
-        cell.findings = [
-            finding
-            for finding in cell.findings
-            if finding is first
-            or finding.kind not in ("nondeterministic", "batch-dependent")
-            or finding.severity == "fail" != first.severity
+        findings[1:] = [
+            f for f in findings[1:] if f.kind == "failed" or f.severity == "fail" != first.severity
         ]
+    probes = {name: probe for name, (probe, _) in outcomes.items()}
+    check = made("determinism", sum(len(process.runs) for process in processes))
+    return CheckResult(check=check, figures=Figures(determinism=probes), findings=findings)
+
+
+def not_measured(reason: str) -> Outcome:
+    return Probe(not_measured=reason), None
 
 
 def _repeats(processes: Sequence[ProcessRuns], distance: Distance) -> Outcome:
     """Pools all processes. Each one's usual result is one class, whatever the others' are."""
     anchor = max(processes, key=lambda process: len(set(process.runs))).usual
     runs = [
-        (anchor if own == process.usual else own, error)
+        (anchor if digest == process.usual else digest, error)
         for process in processes
-        for own, error in process.runs
+        for digest, error in process.runs
     ]
-    odd = [process for process in processes if any(own != process.usual for own, _ in process.runs)]
+    odd = [process for process in processes if any(digest != process.usual for digest, _ in process.runs)]
     remark = f" It showed in {len(odd)} of {len(processes)} processes."
-    if all(own == process.usual for process in odd for own, _ in process.runs[1:]):
+    if all(digest == process.usual for process in odd for digest, _ in process.runs[1:]):
         remark += " Only the first call differs."
     return _outcome("repeats", runs, distance, remark)
 
 
-def _threads(rounds: Sequence[Sequence[Run]], alone: str, distance: Distance) -> Outcome:
+def _threads(rounds: Sequence[Sequence[Run]] | str, alone: str, distance: Distance) -> Outcome:
+    if isinstance(rounds, str):
+        return not_measured(rounds)
     patterns = {tuple(digest for digest, _ in runs) for runs in rounds}
     remark = " Each thread kept its own result in every round." if len(patterns) == 1 < len(rounds) else ""
     runs = [run for runs in rounds for run in runs]
@@ -106,17 +105,19 @@ def _threads(rounds: Sequence[Sequence[Run]], alone: str, distance: Distance) ->
     return probe, finding
 
 
-def _processes(all_processes: Sequence[ProcessRuns], distance: Distance) -> Outcome:
+def _processes(processes: Sequence[ProcessRuns], distance: Distance) -> Outcome:
     """Pools all builds. Each one's usual result is one class, whatever the others' are."""
-    usual = _usual_by_build(all_processes)
-    runs: list[Run] = [(usual[0] if p.usual == usual[p.build] else p.usual, None) for p in all_processes]
+    usual = _usual_by_build(processes)
+    runs: list[Run] = [(usual[0] if p.usual == usual[p.build] else p.usual, None) for p in processes]
     return _outcome("processes", runs, distance)
 
 
-def _builds(all_processes: Sequence[ProcessRuns], distance: Distance) -> Outcome:
-    return _outcome(
-        "builds", [(digest, None) for digest in _usual_by_build(all_processes).values()], distance
-    )
+def _builds(processes: Sequence[ProcessRuns], distance: Distance, keeps_builds: bool) -> Outcome:
+    if not keeps_builds:
+        return not_measured("this runtime builds anew in every process")
+    if len(usual := _usual_by_build(processes)) == 1:
+        return not_measured("determinism: {builds: 2} makes a second")
+    return _outcome("builds", [(digest, None) for digest in usual.values()], distance)
 
 
 def tally(runs: Sequence[Run], distance: Distance) -> tuple[Probe, Spread]:
@@ -134,27 +135,27 @@ def tally(runs: Sequence[Run], distance: Distance) -> tuple[Probe, Spread]:
 
 def _outcome(name: ProbeName, runs: Sequence[Run], distance: Distance, remark: str = "") -> Outcome:
     if len(runs) < 2:
-        return Probe(not_measured="there was only one"), None
+        return not_measured("there was only one")
     probe, widest = tally(runs, distance)
     errors = [error for _, error in runs if error]
     failures = f"{len(errors)} of {len(runs)} executions failed: {errors[0]}" if errors else ""
     if probe.distinct == 1:
         return probe, _finding("failed", True, f"In {_ACROSS[name]}, {failures}") if errors else None
-    sizes = ", ".join(str(own.count) for own in probe.classes) + (
+    sizes = ", ".join(str(each.count) for each in probe.classes) + (
         ", ..." * (probe.distinct > _LISTED_CLASSES)
     )
     message = (
         f"{len(runs)} {_ACROSS[name]} gave {probe.distinct} different results ({sizes}){_by(widest)}.{remark}"
     )
     if errors:
-        tied = sum(own.errors for own in probe.classes[1:])
+        tied = sum(each.errors for each in probe.classes[1:])
         message += f" {tied} of the odd results came with an error. {failures}"
     return probe, _finding("nondeterministic", widest.beyond_rounding or bool(errors), message)
 
 
-def _usual_by_build(all_processes: Sequence[ProcessRuns]) -> dict[int, str]:
+def _usual_by_build(processes: Sequence[ProcessRuns]) -> dict[int, str]:
     results: dict[int, Counter[str]] = {}
-    for process in all_processes:
+    for process in processes:
         results.setdefault(process.build, Counter())[process.usual] += 1
     return {build: counts.most_common(1)[0][0] for build, counts in results.items()}
 
@@ -164,5 +165,5 @@ def _by(spread: Spread) -> str:
     return f"{size}, {'more than rounding explains' if spread.beyond_rounding else 'within rounding'}"
 
 
-def _finding(kind: str, fails: bool, message: str) -> Finding:
+def _finding(kind: FindingKind, fails: bool, message: str) -> Finding:
     return Finding(kind=kind, severity="fail" if fails else "note", message=message)

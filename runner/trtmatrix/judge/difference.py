@@ -4,12 +4,10 @@ import math
 import mmap
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-Array = NDArray[Any]
+from trtmatrix.core.arrays import Array
 
 _CHUNK = 1 << 15
 _RESIDENT_CHUNKS = 128

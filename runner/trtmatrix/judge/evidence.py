@@ -3,10 +3,10 @@
 from dataclasses import dataclass, field
 
 from trtmatrix.config.settings import Tolerance
+from trtmatrix.core.threads import once
+from trtmatrix.core.traits import OutputTraits
 from trtmatrix.judge.difference import Difference, difference
 from trtmatrix.judge.levels import FP32, MOST_REL_L2, Level
-from trtmatrix.prepare.lineage import OutputTraits
-from trtmatrix.sharing import once
 from trtmatrix.worker.tensors import Tensors
 
 # A largest error scatters more than an average does.
@@ -72,10 +72,10 @@ class Evidence:
         }
 
     def limits(self, name: str, largest_truth: float) -> Limits:
-        own = self.tolerances.get(name)
-        if own and (own.rel_l2 is not None or own.max_abs is not None):
+        given = self.tolerances.get(name)
+        if given and (given.rel_l2 is not None or given.max_abs is not None):
             unlimited = float("inf")
-            return Limits(*(unlimited if limit is None else limit for limit in (own.rel_l2, own.max_abs)))
+            return Limits(*(unlimited if limit is None else limit for limit in (given.rel_l2, given.max_abs)))
         level, noise = self.level, self.noise.get(name, [])
         floor = level.floor if self.rounded else level.assumed
         rel_l2 = max((moved.rel_l2 * scale for moved, scale in noise), default=0)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from scipy.special import stdtrit
 
-from trtmatrix.results import LatencyVerdict
+from trtmatrix.core.results import LatencyVerdict
 
 FEWEST_ROUNDS = 3
 # Half of the usual 5%, since the interval is looked at after every round.
@@ -56,12 +56,12 @@ class Ratio:
         return f"{self.value:.3f}× ({self.low:.3f} to {self.high:.3f})"
 
 
-def ratio(own: Rounds, other: Rounds, kind: str, comparisons: int) -> Ratio | None:
-    """`own` over `other`, with an interval that holds for all of the run's `comparisons` together."""
-    shared = sorted(own.keys() & other.keys())
+def ratio(candidate: Rounds, baseline: Rounds, kind: str, comparisons: int) -> Ratio | None:
+    """With an interval that holds for all of the run's `comparisons` together."""
+    shared = sorted(candidate.keys() & baseline.keys())
     if len(shared) < FEWEST_ROUNDS:
         return None
-    logs, errors = zip(*(_round(own[index], other[index], kind) for index in shared), strict=True)
+    logs, errors = zip(*(_round(candidate[index], baseline[index], kind) for index in shared), strict=True)
     # A few rounds can agree by luck, more closely than each was measured.
     deviation = max(statistics.stdev(logs), math.sqrt(statistics.median(error**2 for error in errors)))
     quantile = float(stdtrit(len(logs) - 1, 1 - _ERROR_RATE / comparisons / 2))
@@ -69,16 +69,16 @@ def ratio(own: Rounds, other: Rounds, kind: str, comparisons: int) -> Ratio | No
     # More rounds of the same builds say nothing about the next build, so the interval covers each one.
     by_build = defaultdict(list)
     for index, log in zip(shared, logs, strict=True):
-        by_build["own", own[index].build].append(log)
-        by_build["other", other[index].build].append(log)
+        by_build["candidate", candidate[index].build].append(log)
+        by_build["baseline", baseline[index].build].append(log)
     means = [statistics.fmean(values) for values in by_build.values()]
     low, high = min(mean - half, *means), max(mean + half, *means)
     return Ratio(math.exp(mean), math.exp(low), math.exp(min(high, 50)), len(logs), high - low > 2.001 * half)
 
 
-def _round(own: Sample, other: Sample, kind: str) -> tuple[float, float]:
+def _round(candidate: Sample, baseline: Sample, kind: str) -> tuple[float, float]:
     """One round's log ratio and its standard error. Pairing slices cancels the machine's drift."""
-    logs = [math.log(a / b) for a, b in zip(own.medians(kind), other.medians(kind), strict=False)]
+    logs = [math.log(a / b) for a, b in zip(candidate.medians(kind), baseline.medians(kind), strict=False)]
     middle = statistics.median(logs)
     deviation = _MAD_TO_SIGMA * statistics.median(abs(log - middle) for log in logs)
     return middle, _MEDIAN_EFFICIENCY * deviation / math.sqrt(len(logs))

@@ -5,7 +5,7 @@ from itertools import permutations
 
 import numpy as np
 
-from trtmatrix.judge.difference import Array
+from trtmatrix.core.arrays import Array
 
 _SAMPLED = 4096
 _MOST_AXES = 5
@@ -18,8 +18,8 @@ def misarrangement(got: Array, truth: Array, rel_l2: float) -> str:
         return ""
     picks = np.random.default_rng(0).integers(got.size, size=_SAMPLED)
     flat = got.reshape(-1)
-    for remark, own, right in _arrangements(flat, truth, got.shape != truth.shape):
-        ours, theirs = (side.flat[picks].astype(np.float64) for side in (own, right))
+    for remark, arranged, right in _arrangements(flat, truth, got.shape != truth.shape):
+        ours, theirs = (side.flat[picks].astype(np.float64) for side in (arranged, right))
         if theirs.std() and np.linalg.norm(ours - theirs) <= rel_l2 * np.linalg.norm(theirs):
             return f"; the values are right but {remark}"
     return ""

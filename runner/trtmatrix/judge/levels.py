@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, replace
 
-from trtmatrix.config.settings import Precision
-from trtmatrix.prepare.rounding import Bits
+from trtmatrix.core.cells import Precision
+from trtmatrix.core.traits import Bits
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ _COARSEST_FIRST = {
 
 
 def level_of(precision: Precision, types_in_graph: set[str]) -> Level:
-    own = _COARSEST_FIRST[precision]
+    asked = _COARSEST_FIRST[precision]
     coarsest = next(level for name, level in _COARSEST_FIRST.items() if name in {precision, *types_in_graph})
     # The probes round a graph's own FP16 and BF16 tensors as they are typed. The others keep their bits.
-    return coarsest if coarsest is own or coarsest.quantized else replace(coarsest, bits=own.bits)
+    return coarsest if coarsest is asked or coarsest.quantized else replace(coarsest, bits=asked.bits)

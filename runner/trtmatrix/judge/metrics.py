@@ -1,18 +1,14 @@
 """Task metrics. Each scores one batch as a sum and a count, and higher is better."""
 
 import math
-import runpy
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from trtmatrix.config.settings import Metric
-from trtmatrix.errors import InputError
-from trtmatrix.judge.difference import Array
+from trtmatrix.core.arrays import Array
+from trtmatrix.core.errors import InputError
 from trtmatrix.judge.levels import Level
 from trtmatrix.worker.tensors import Tensors
 
@@ -56,25 +52,17 @@ def outputs_read_as_sets(metric: Metric, first_output: str) -> set[str]:
 
 
 def score(metric: Metric, output: str, got: Tensors, truth: Tensors, labels: Array | None) -> Score:
-    if metric.kind == "python":
-        assert metric.python and metric.function
-        function = load_function(metric.python, metric.function)
-        try:
-            value = float(function(got, truth, labels))
-        except Exception as error:
-            raise InputError(f"The metric {metric.function} in {metric.python} failed: {error!r}") from error
-        rows = len(truth[output]) if truth[output].ndim else 1
-        return Score(value * rows, rows)
+    """For the built-in kinds."""
     if metric.kind == "detections":
         return _detections(metric, output, got, truth)
-    own, right = np.asarray(got[output]), np.asarray(truth[output])
+    found, right = np.asarray(got[output]), np.asarray(truth[output])
     if metric.kind == "cosine":
-        own, right = (side.reshape(-1, right.shape[-1]).astype(np.float64) for side in (own, right))
-        norms = np.linalg.norm(own, axis=1) * np.linalg.norm(right, axis=1)
-        cosines = np.divide((own * right).sum(1), norms, out=(own == right).all(1) * 1.0, where=norms > 0)
+        found, right = (side.reshape(-1, right.shape[-1]).astype(np.float64) for side in (found, right))
+        norms = np.linalg.norm(found, axis=1) * np.linalg.norm(right, axis=1)
+        cosines = np.divide((found * right).sum(1), norms, out=(found == right).all(1) * 1.0, where=norms > 0)
         return Score(float(cosines.sum()), len(cosines))
     wanted = _best(right, 1) if metric.kind == "agreement" else labels
-    best = _best(own, metric.k)
+    best = _best(found, metric.k)
     if wanted is None or wanted.size != len(best):
         raise InputError(f"The accuracy metric needs `labels:` with one label for each row of {output}.")
     return Score(float((best == wanted.reshape(-1, 1)).any(1).sum()), len(best))
@@ -95,14 +83,14 @@ def _detections(metric: Metric, output: str, got: Tensors, truth: Tensors) -> Sc
     ours, theirs = _boxes(metric, output, got), _boxes(metric, output, truth)
     # The boxes of an image that one side lacks are all unmatched.
     result = Score(0, sum(len(boxes) for boxes, _ in (*ours[len(theirs) :], *theirs[len(ours) :])))
-    for (own, own_classes), (right, classes) in zip(ours, theirs, strict=False):
-        low, high = np.maximum(own[:, None, :2], right[:, :2]), np.minimum(own[:, None, 2:], right[:, 2:])
+    for (found, found_classes), (right, classes) in zip(ours, theirs, strict=False):
+        low, high = np.maximum(found[:, None, :2], right[:, :2]), np.minimum(found[:, None, 2:], right[:, 2:])
         shared = np.clip(high - low, 0, None).prod(-1)
-        areas = [(side[:, 2:] - side[:, :2]).prod(-1) for side in (own, right)]
+        areas = [(side[:, 2:] - side[:, :2]).prod(-1) for side in (found, right)]
         same = (shared >= _SAME_BOX_IOU * (areas[0][:, None] + areas[1] - shared)) & (shared > 0)
-        same &= own_classes[:, None] == classes
+        same &= found_classes[:, None] == classes
         result += Score(
-            2 * float(same[linear_sum_assignment(same, maximize=True)].sum()), len(own) + len(right)
+            2 * float(same[linear_sum_assignment(same, maximize=True)].sum()), len(found) + len(right)
         )
     return result
 
@@ -119,19 +107,3 @@ def _boxes(metric: Metric, output: str, outputs: Tensors) -> list[tuple[Array, A
     if metric.count:
         valid &= np.arange(grid[1]) < outputs[metric.count].reshape(-1, 1)
     return [(image[keep], kinds[keep]) for image, kinds, keep in zip(boxes, classes, valid, strict=True)]
-
-
-def load_function(file: Path, name: str) -> Callable[..., Any]:
-    try:
-        function: object = _namespace(file, file.read_bytes()).get(name)
-    except (Exception, SystemExit) as error:
-        raise InputError(f"The metric's file {file} does not load: {error!r}") from error
-    if not callable(function):
-        raise InputError(f"The metric's file {file} has no function {name}.")
-    return function
-
-
-@cache
-def _namespace(file: Path, content: bytes) -> dict[str, Any]:
-    """By content too: a program that runs two matrices may edit the file in between."""
-    return runpy.run_path(str(file))

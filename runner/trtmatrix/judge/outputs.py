@@ -5,8 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from trtmatrix.core.arrays import Array
+from trtmatrix.core.results import FindingKind
 from trtmatrix.judge import selections, ties
-from trtmatrix.judge.difference import Array, Difference, chunks, difference, is_defined, is_float
+from trtmatrix.judge.difference import Difference, chunks, difference, is_defined, is_float
 from trtmatrix.judge.evidence import COARSEST_COUNTED, Evidence
 from trtmatrix.judge.layout import misarrangement
 from trtmatrix.judge.levels import FP32, MOST_REL_L2
@@ -24,7 +26,7 @@ _SLIGHT = 0.1
 
 @dataclass(frozen=True)
 class Fault:
-    kind: str
+    kind: FindingKind
     text: str
     """Completes "Output X ..."."""
     element: int | None = None
@@ -107,11 +109,11 @@ def _integer_fault(
     name: str, got: Array, truth: Array, error: Difference, evidence: Evidence
 ) -> Fault | None:
     """Exact, unless the integers are cut from floats and rounding is seen to flip some."""
-    own = evidence.tolerances.get(name)
-    if own and own.mismatches is not None:
-        allowed, step = own.mismatches * error.elements, math.inf
-    elif own and own.max_abs is not None:
-        allowed, step = math.inf, own.max_abs
+    given = evidence.tolerances.get(name)
+    if given and given.mismatches is not None:
+        allowed, step = given.mismatches * error.elements, math.inf
+    elif given and given.max_abs is not None:
+        allowed, step = math.inf, given.max_abs
     elif evidence.traits_of(name).scores and evidence.rounded:
         allowed, step = 0, 0  # Their scores decide.
     else:
@@ -151,15 +153,15 @@ def _astray(name: str, got: Array, truth: Array, error: Difference, evidence: Ev
     probes = [evidence.unrounded[name], *(run.outputs[name] for run in runs)] if runs else []
     with np.errstate(all="ignore"):
         for start, pieces in chunks(got, truth, *probes):
-            own, right, *rounded = (piece.astype(np.float32, copy=False) for piece in pieces)
+            value, right, *rounded = (piece.astype(np.float32, copy=False) for piece in pieces)
             noise = np.zeros_like(right)
             for run, piece in zip(runs, rounded[1:], strict=True):
                 np.fmax(noise, np.abs(piece - rounded[0]) * (1 if quantized else run.scale), out=noise)
             # Where rounding moved nothing, as behind a ReLU, it could have moved as much as elsewhere.
             noise = np.maximum(np.where(noise > 0, noise, typical), unit * np.abs(right))
-            times = np.where(is_defined(right), (np.abs(own - right) - resolution) / (noise + 1e-37), 0)
+            times = np.where(is_defined(right), (np.abs(value - right) - resolution) / (noise + 1e-37), 0)
             if quantized:
-                times[np.abs(own - right) <= MOST_REL_L2 * np.abs(right)] = 0
+                times[np.abs(value - right) <= MOST_REL_L2 * np.abs(right)] = 0
             astray = np.flatnonzero(times > (_ASTRAY_IN_STEPS if quantized else _ASTRAY))
             count += astray.size
             slices.add(start + astray)

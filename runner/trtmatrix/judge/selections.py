@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from trtmatrix.judge.difference import Array, difference, is_float
+from trtmatrix.core.arrays import Array
+from trtmatrix.judge.difference import difference, is_float
 from trtmatrix.judge.evidence import COARSEST_COUNTED, Evidence
 from trtmatrix.judge.levels import FP32
 from trtmatrix.worker.tensors import Tensors
@@ -86,10 +87,10 @@ def _ignores_order(name: str, evidence: Evidence) -> bool:
     return name in evidence.rolled and _alike(evidence.rolled[name], evidence.unrounded[name])
 
 
-def _alike(own: Array, other: Array) -> bool:
-    if own.shape != other.shape:
+def _alike(got: Array, other: Array) -> bool:
+    if got.shape != other.shape:
         return False
-    error = difference(own, other)
+    error = difference(got, other)
     return not (error.mismatches or error.non_finite or error.peak > _SAME)
 
 
@@ -112,14 +113,14 @@ def _match(
             for moved, run in zip(noise, evidence.rounded, strict=True)
         )
         radius = min(max(level.margin * max(near), level.floor), furthest)
-        unsettled, own = 0, int((distances >= furthest).sum())
+        unsettled, lost = 0, int((distances >= furthest).sum())
         for moved, run in zip(noise, evidence.rounded, strict=True):
             if run.scale >= COARSEST_COUNTED:
                 unsettled = max(unsettled, int((moved > radius).sum()))
-            elif own and not unsettled:
+            elif lost and not unsettled:
                 # It excuses only the very rows that it changes too.
                 rest = int((_distances(got, run.outputs, columns, axis, furthest) >= furthest).sum())
-                unsettled = int(own + rest <= (moved >= furthest).sum())
+                unsettled = int(lost + rest <= (moved >= furthest).sum())
         # Half of the rows must match, but a lone row may come, go or be replaced.
         allowed = min(2 * unsettled, max(distances.size // 2, 2))
     else:
@@ -145,13 +146,13 @@ def _sorted_beside(name: str, axis: int, got: Tensors, evidence: Evidence) -> li
     ]
 
 
-def _distances(own: Tensors, right: Tensors, columns: list[str], axis: int, furthest: float) -> Array:
+def _distances(got: Tensors, right: Tensors, columns: list[str], axis: int, furthest: float) -> Array:
     """For the rows of both sides, how far away the partner is. A row without one is infinitely far."""
     from scipy.optimize import linear_sum_assignment
     from scipy.spatial import KDTree
     from scipy.spatial.distance import cdist
 
-    tables = [[_table(side[name], axis) for name in columns] for side in (own, right)]
+    tables = [[_table(side[name], axis) for name in columns] for side in (got, right)]
     scales = [
         _ranges(table) if is_float(right[name]) else 1 for name, table in zip(columns, tables[1], strict=True)
     ]

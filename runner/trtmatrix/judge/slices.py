@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from trtmatrix.judge.difference import Array
+from trtmatrix.core.arrays import Array
 
 # Among very many or very small slices, one is half astray by chance.
 _FEWEST_IN_SLICE, _MOST_SLICES = 16, 1024

@@ -2,11 +2,12 @@
 
 import statistics
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
+from trtmatrix.core.results import Finding, Latency
 from trtmatrix.judge.latency import Ratio, Rounds, Sample, ratio
-from trtmatrix.results import Cell, Finding, Latency
 
 COMPUTE, END_TO_END, ENQUEUE = "compute", "end_to_end", "enqueue"
 # Copies and the host add noise that no release answers for, so end to end fails only when it is clear.
@@ -18,7 +19,7 @@ _NOTICEABLE = 0.05
 _FINE = 0.01
 
 
-def own_kind(rounds: Rounds) -> str:
+def best_kind(rounds: Rounds) -> str:
     return COMPUTE if all(COMPUTE in sample.slices for sample in rounds.values()) else END_TO_END
 
 
@@ -26,21 +27,21 @@ def figures(rounds: Rounds, cuda_graph: bool) -> Latency:
     def iterations(kind: str) -> list[float]:
         return [ms for sample in rounds.values() for piece in sample.slices.get(kind, []) for ms in piece]
 
-    kind = own_kind(rounds)
-    own, enqueue = iterations(kind), iterations(ENQUEUE)
-    median, p90, p99 = np.percentile(own, [50, 90, 99]).tolist()
+    kind = best_kind(rounds)
+    times, enqueue = iterations(kind), iterations(ENQUEUE)
+    median, p90, p99 = np.percentile(times, [50, 90, 99]).tolist()
     return Latency(
         median_ms=median,
         p90_ms=p90,
         p99_ms=p99,
         end_to_end_ms=float(np.median(iterations(END_TO_END))),
         enqueue_ms=float(np.median(enqueue)) if enqueue else None,
-        throughput=1e3 / max(float(np.mean(own)), float(np.mean(enqueue or [0])), 1e-6),
+        throughput=1e3 / max(float(np.mean(times)), float(np.mean(enqueue or [0])), 1e-6),
         cuda_graph=cuda_graph,
         rounds=len(rounds),
         process_medians_ms=[float(np.median(sample.medians(kind))) for sample in rounds.values()],
-        deciles_ms=np.percentile(own, range(0, 101, 10)).tolist(),
-        basis="compute" if kind == COMPUTE else "end-to-end",
+        deciles_ms=np.percentile(times, range(0, 101, 10)).tolist(),
+        basis=_basis(kind),
     )
 
 
@@ -48,7 +49,7 @@ def figures(rounds: Rounds, cuda_graph: bool) -> Latency:
 class Comparison:
     """A candidate's rounds against its baseline's."""
 
-    own: Rounds
+    candidate: Rounds
     baseline: Rounds
     same_backend: bool
     allowance: float | None
@@ -57,11 +58,11 @@ class Comparison:
 
     @property
     def kind(self) -> str:
-        both = self.same_backend and own_kind(self.own) == own_kind(self.baseline) == COMPUTE
+        both = self.same_backend and best_kind(self.candidate) == best_kind(self.baseline) == COMPUTE
         return COMPUTE if both else END_TO_END
 
     def ratio(self, kind: str | None = None) -> Ratio | None:
-        return ratio(self.own, self.baseline, kind or self.kind, self.among)
+        return ratio(self.candidate, self.baseline, kind or self.kind, self.among)
 
     @property
     def slower(self) -> bool:
@@ -83,38 +84,40 @@ class Comparison:
         main = self.ratio()
         return main is not None and main.high / main.value > 1 + _FINE
 
-    def judge(self, cell: Cell, why_stopped: str) -> None:
-        """Fills in `cell.latency`, which holds the cell's own figures."""
-        latency, main, whole = cell.latency, self.ratio(), self.ratio(END_TO_END)
-        assert latency
-        latency.allowance = self.allowance
-        latency.basis = "compute" if self.kind == COMPUTE else "end-to-end"
+    def judge(self, figures: Latency, baseline: str, why_stopped: str) -> tuple[Latency, Finding | None]:
+        """The candidate's `figures` with the comparison added."""
+        main, whole = self.ratio(), self.ratio(END_TO_END)
+        latency = figures.replace(allowance=self.allowance, basis=_basis(self.kind))
         if main and whole:
-            latency.ratio, latency.interval = main.value, (main.low, main.high)
-            latency.end_to_end_ratio, latency.end_to_end_interval = whole.value, (whole.low, whole.high)
-        if self.allowance is None:
-            return
-        latency.verdict = main.verdict(self.allowance) if main else "inconclusive"
-        if failed := next((gate for gate in self._gates() if gate[0].verdict(gate[1]) == "slower"), None):
-            found, allowance, takes = failed
-            latency.verdict = "slower"
-            message = f"{takes} {found} the time of {cell.baseline}, beyond the allowance of {allowance:.0%}."
-            cell.findings.append(Finding(kind="slower", severity="fail", message=message))
-        elif latency.verdict == "inconclusive":
-            if main and main.builds_disagree:
-                why_stopped = "builds of one release differ in speed"
-            elif main and main.sits_at(self.allowance):
-                why_stopped = "it sits at the allowance itself"
-            measured = (
-                f"{main} the time of {cell.baseline} after {main.rounds} rounds" if main else "too few rounds"
+            latency = latency.replace(
+                ratio=main.value,
+                interval=(main.low, main.high),
+                end_to_end_ratio=whole.value,
+                end_to_end_interval=(whole.low, whole.high),
             )
-            latency.reason = f"{measured}: {why_stopped}"
-            cell.undecided = cell.undecided or f"Latency is inconclusive. {latency.reason}."
+        if self.allowance is None:
+            return latency, None
+        for found, allowance, takes in self._gates():
+            if found.verdict(allowance) == "slower":
+                message = f"{takes} {found} the time of {baseline}, beyond the allowance of {allowance:.0%}."
+                return latency.replace(verdict="slower"), Finding(
+                    kind="slower", severity="fail", message=message
+                )
+        if main and (verdict := main.verdict(self.allowance)) != "inconclusive":
+            return latency.replace(verdict=verdict), None
+        if main and main.builds_disagree:
+            why_stopped = "builds of one release differ in speed"
+        elif main and main.sits_at(self.allowance):
+            why_stopped = "it sits at the allowance itself"
+        measured = f"{main} the time of {baseline} after {main.rounds} rounds" if main else "too few rounds"
+        return latency.replace(verdict="inconclusive", reason=f"{measured}: {why_stopped}"), None
 
     def _gates(self) -> list[tuple[Ratio, float, str]]:
         """Each ratio that can fail the cell, with its allowance and how to say it. The main one is first."""
         main, whole = self.ratio(), self.ratio(END_TO_END)
-        mean = ratio(_means(self.own, self.kind), _means(self.baseline, self.kind), self.kind, self.among)
+        mean = ratio(
+            _means(self.candidate, self.kind), _means(self.baseline, self.kind), self.kind, self.among
+        )
         if self.allowance is None or not (main and whole and mean):
             return []
         gates = [(main, self.allowance, "Takes")]
@@ -128,16 +131,16 @@ class Comparison:
 def _means(rounds: Rounds, kind: str) -> Rounds:
     return {
         index: Sample(
-            sample.build, {kind: [[statistics.fmean(ms for own in sample.slices[kind] for ms in own)]]}
+            sample.build, {kind: [[statistics.fmean(ms for piece in sample.slices[kind] for ms in piece)]]}
         )
         for index, sample in rounds.items()
     }
 
 
 def against_higher_precision(
-    own: Rounds, higher: Rounds, name: str, among: int, on_gpu: bool
+    rounds: Rounds, higher: Rounds, name: str, among: int, on_gpu: bool
 ) -> Finding | None:
-    found = ratio(own, higher, own_kind(own), among)
+    found = ratio(rounds, higher, best_kind(rounds), among)
     if not found or found.verdict(_NOTICEABLE) != "slower":
         return None
     message = (
@@ -148,11 +151,19 @@ def against_higher_precision(
     )
 
 
-def against_native(cell: Cell, own: Rounds, native: Rounds, name: str, among: int) -> None:
-    found = ratio(own, native, END_TO_END, among)
-    if found and cell.latency:
-        cell.latency.native_speedup = 1 / found.value
-        cell.latency.native_speedup_interval = (1 / found.high, 1 / found.low)
-        if found.verdict(_NOTICEABLE) == "slower":
-            message = f"Takes {found} the time of native TensorFlow in {name}."
-            cell.findings.append(Finding(kind="slower-than-native", severity="warning", message=message))
+def against_native(
+    latency: Latency, rounds: Rounds, native: Rounds, name: str, among: int
+) -> tuple[Latency, Finding | None]:
+    if not (found := ratio(rounds, native, END_TO_END, among)):
+        return latency, None
+    latency = latency.replace(
+        native_speedup=1 / found.value, native_speedup_interval=(1 / found.high, 1 / found.low)
+    )
+    if found.verdict(_NOTICEABLE) != "slower":
+        return latency, None
+    message = f"Takes {found} the time of native TensorFlow in {name}."
+    return latency, Finding(kind="slower-than-native", severity="warning", message=message)
+
+
+def _basis(kind: str) -> Literal["compute", "end-to-end"]:
+    return "compute" if kind == COMPUTE else "end-to-end"

@@ -4,9 +4,10 @@ import math
 
 import numpy as np
 
-from trtmatrix.judge.difference import Array, is_float
+from trtmatrix.core.arrays import Array
+from trtmatrix.core.traits import SCORES_PREFIX
+from trtmatrix.judge.difference import is_float
 from trtmatrix.judge.evidence import Evidence
-from trtmatrix.prepare.rounding import SCORES_PREFIX
 from trtmatrix.worker.tensors import Tensors
 
 
@@ -19,26 +20,28 @@ def points_at_equal_scores(name: str, got: Array, evidence: Evidence) -> bool:
     scores = evidence.unrounded[key]
     shape = list(scores.shape)
     shape[traits.axis] = -1
-    own, right = (side.reshape(shape).astype(np.int64) for side in (got, truth))
-    if min(own.min(), right.min()) < 0 or max(own.max(), right.max()) >= scores.shape[traits.axis]:
+    picked, right = (side.reshape(shape).astype(np.int64) for side in (got, truth))
+    if min(picked.min(), right.min()) < 0 or max(picked.max(), right.max()) >= scores.shape[traits.axis]:
         return False
-    if (np.diff(np.sort(own, traits.axis), axis=traits.axis) == 0).any():
+    if (np.diff(np.sort(picked, traits.axis), axis=traits.axis) == 0).any():
         return False
 
     def gap(array: Array) -> Array:
-        at_own, at_right = (np.take_along_axis(array, side, traits.axis) for side in (own, right))
+        at_picked, at_right = (np.take_along_axis(array, side, traits.axis) for side in (picked, right))
         # Masked scores are tied too, though infinite.
         return np.asarray(
-            np.subtract(at_own, at_right, np.zeros(own.shape), where=at_own != at_right, dtype=np.float64)
+            np.subtract(
+                at_picked, at_right, np.zeros(picked.shape), where=at_picked != at_right, dtype=np.float64
+            )
         )
 
     # The noise of the gaps themselves: among probabilities, small scores have small noise.
     moved = [np.abs(gap(run.outputs[key]) - gap(scores)) * run.scale for run in evidence.comparable(key)]
     if evidence.level.quantized:  # A flipped step can hit any score, whichever ones it hit in the probes.
         usual = max((error.rms * scale for error, scale in evidence.noise[key]), default=0)
-        moved.append(np.full(own.shape, math.sqrt(2) * usual))
+        moved.append(np.full(picked.shape, math.sqrt(2) * usual))
     size = np.abs(np.take_along_axis(scores, right, traits.axis)) if is_float(scores) else 0
-    return not _beyond_ties(gap(scores), moved, size, own != right, evidence).any()
+    return not _beyond_ties(gap(scores), moved, size, picked != right, evidence).any()
 
 
 @np.errstate(invalid="ignore")

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from trtmatrix.config.releases import numbers
 from trtmatrix.config.settings import TENSORFLOW_BACKENDS, Environment
-from trtmatrix.errors import InputError, UnavailableError
+from trtmatrix.core.errors import InputError, UnavailableError
 from trtmatrix.launch import host, jetson
 
 REGISTRY = "nvcr.io/nvidia/"
@@ -61,16 +61,16 @@ class Entry:
         if not (l4t := jetson.l4t_release()):
             text = f"{self.image} is made for a Jetson's GPU, which this host does not have. {fix}"
             return None if "dgpu" in self.hosts else Obstacle(Risk.CERTAIN, text)
-        own = numbers(l4t)
+        release = numbers(l4t)
         lines = [numbers(line) for line in self.hosts.split() if line != "dgpu"]
-        if any(own[: len(line)] == line for line in lines):
+        if any(release[: len(line)] == line for line in lines):
             return None
         text = f"{self.image} is not made for this Jetson's L4T {l4t}"
-        if any(own[0] == line[0] for line in lines):
+        if any(release[0] == line[0] for line in lines):
             made_for = ".".join(map(str, lines[0]))
             return Obstacle(Risk.SMALL, f"{text} but for {made_for}, so its TensorRT may not load.")
         # From JetPack 7 on, a Jetson takes the images of Arm servers.
-        risk = Risk.LARGE if own[0] >= 38 and "dgpu" in self.hosts else Risk.CERTAIN
+        risk = Risk.LARGE if release[0] >= 38 and "dgpu" in self.hosts else Risk.CERTAIN
         return Obstacle(risk, f"{text}. {fix}")
 
     def _lacks_orin(self) -> Obstacle | None:

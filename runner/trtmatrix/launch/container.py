@@ -7,6 +7,7 @@ from pathlib import Path
 from docker.types import Mount
 
 from trtmatrix.config.settings import Environment
+from trtmatrix.core.log import Progress
 from trtmatrix.launch import fingerprint
 from trtmatrix.launch.binds import binds
 from trtmatrix.launch.catalogue import image_for
@@ -14,7 +15,7 @@ from trtmatrix.launch.derived import completed
 from trtmatrix.launch.engine import Engine, explained
 from trtmatrix.launch.gpu_access import GpuAccess, gpu_access
 from trtmatrix.launch.host import gpu_of
-from trtmatrix.launch.launcher import Launcher, Mounts, Process, Progress
+from trtmatrix.launch.launcher import Launcher, Mounts, Process
 from trtmatrix.launch.pull import ensure_image
 from trtmatrix.launch.sandbox import Sandbox, remove_abandoned
 from trtmatrix.store.cache import Cache, digest

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from trtmatrix.errors import UnavailableError
+from trtmatrix.core.errors import UnavailableError
 from trtmatrix.launch import fingerprint
 from trtmatrix.launch.binds import binds
 from trtmatrix.launch.engine import REMOTE_DAEMON

@@ -9,11 +9,11 @@ from docker.errors import APIError, NotFound
 from packaging.version import VERSION_PATTERN
 
 from trtmatrix.config.settings import Backend
-from trtmatrix.errors import UnavailableError
+from trtmatrix.core.errors import UnavailableError
+from trtmatrix.core.log import Progress
 from trtmatrix.launch import needs, resolution
 from trtmatrix.launch.contents import Contents, contents_of
 from trtmatrix.launch.engine import Engine, explained
-from trtmatrix.launch.launcher import Progress
 from trtmatrix.launch.layer import DOCKERFILE, LABEL, build_layer
 from trtmatrix.launch.resolution import Target
 from trtmatrix.launch.sandbox import Sandbox

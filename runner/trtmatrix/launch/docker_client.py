@@ -8,8 +8,8 @@ import docker
 from docker.context import ContextAPI
 from docker.errors import DockerException
 
-from trtmatrix.errors import UnavailableError
-from trtmatrix.launch.redaction import without_credentials
+from trtmatrix.core.errors import UnavailableError
+from trtmatrix.core.redaction import without_credentials
 
 _SYSTEM_SOCKET = "/var/run/docker.sock"
 _ANSWERS_WITHIN_S = 120
@@ -33,8 +33,13 @@ def _context_address() -> str | None:
 
 
 def _local_address() -> str:
-    own = os.environ.get("XDG_RUNTIME_DIR") or f"/run/user/{os.getuid()}"
-    sockets = [_SYSTEM_SOCKET, f"{own}/docker.sock", f"{own}/podman/podman.sock", "/run/podman/podman.sock"]
+    personal = os.environ.get("XDG_RUNTIME_DIR") or f"/run/user/{os.getuid()}"
+    sockets = [
+        _SYSTEM_SOCKET,
+        f"{personal}/docker.sock",
+        f"{personal}/podman/podman.sock",
+        "/run/podman/podman.sock",
+    ]
     return "unix://" + next((path for path in sockets if os.access(path, os.W_OK)), _SYSTEM_SOCKET)
 
 

@@ -9,9 +9,9 @@ from docker.errors import APIError, DockerException
 from requests import RequestException
 from urllib3.exceptions import HTTPError
 
-from trtmatrix.errors import UnavailableError
+from trtmatrix.core.errors import UnavailableError
+from trtmatrix.core.redaction import without_values
 from trtmatrix.launch.docker_client import connect
-from trtmatrix.launch.redaction import without_values
 
 ENGINE_ERRORS = (DockerException, RequestException, HTTPError)
 

@@ -9,7 +9,7 @@ from typing import Any
 from docker.types import DeviceRequest
 
 from trtmatrix.config.settings import Environment
-from trtmatrix.errors import UnavailableError
+from trtmatrix.core.errors import UnavailableError
 from trtmatrix.launch import jetson
 from trtmatrix.launch.engine import Engine
 from trtmatrix.launch.host import Gpu

@@ -13,11 +13,11 @@ import psutil
 import pynvml
 
 from trtmatrix.config.settings import Environment
-from trtmatrix.errors import UnavailableError
+from trtmatrix.core.errors import UnavailableError
 from trtmatrix.launch import jetson
 
 if TYPE_CHECKING:
-    from trtmatrix.results import Host
+    from trtmatrix.core.results import Host
 
 ROOT = Path("/")
 
@@ -116,7 +116,7 @@ def power_mode(gpu: Gpu) -> str | None:
 
 
 def describe_host(gpu: Gpu | None) -> "Host":
-    from trtmatrix.results import Host  # Slow to import, and `plan` does not need it.
+    from trtmatrix.core.results import Host  # Slow to import, and `plan` does not need it.
 
     return Host(
         name=platform.node(),

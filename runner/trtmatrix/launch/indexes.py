@@ -44,13 +44,13 @@ def _config_folders() -> list[Path]:
 
 
 def _pip_settings() -> dict[str, str]:
-    *shared, own = (folder / "pip/pip.conf" for folder in _config_folders())
+    *shared, personal = (folder / "pip/pip.conf" for folder in _config_folders())
     chosen = os.environ.get("PIP_CONFIG_FILE", "")
     files = [
         *shared,
         "/etc/pip.conf",
         Path.home() / ".pip/pip.conf",
-        own,
+        personal,
         Path(sys.prefix, "pip.conf"),
         chosen,
     ]

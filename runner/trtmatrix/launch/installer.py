@@ -8,9 +8,9 @@ from pathlib import Path
 
 from uv import find_uv_bin
 
-from trtmatrix.errors import UnavailableError
+from trtmatrix.core.errors import UnavailableError
+from trtmatrix.core.redaction import with_output, without_url_paths
 from trtmatrix.launch.indexes import uv_variables
-from trtmatrix.launch.redaction import with_output, without_url_paths
 
 # These would change what is installed, or where.
 _IGNORED = ("PYTHONPATH", "PYTHONHOME", "VIRTUAL_ENV", "UV_PYTHON", "UV_OVERRIDE", "UV_SYSTEM_PYTHON")

@@ -8,11 +8,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from trtmatrix.errors import UnavailableError
+from trtmatrix.core.errors import UnavailableError
+from trtmatrix.core.redaction import with_output
 from trtmatrix.launch.installer import run_uv
 from trtmatrix.launch.local import inherited_variables
 from trtmatrix.launch.needs import check_python
-from trtmatrix.launch.redaction import with_output
 
 _ANSWERS_WITHIN_S = 60
 _QUESTION = """

@@ -1,14 +1,11 @@
 """The seam between "where it runs" and everything else."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
 WORKER_FOLDER = Path(__file__).resolve().parents[1] / "worker"
-
-Progress = Callable[[str], None]
-"""Takes one short line on what is happening now, such as "pulling, 41% of 6.8 GB"."""
 
 
 @dataclass(frozen=True)

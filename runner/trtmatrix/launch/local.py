@@ -11,9 +11,9 @@ from dataclasses import dataclass, field
 
 import psutil
 
-from trtmatrix.errors import UnavailableError
+from trtmatrix.core.errors import UnavailableError
+from trtmatrix.core.redaction import TAIL_BYTES, with_output
 from trtmatrix.launch.launcher import Mounts, Process
-from trtmatrix.launch.redaction import TAIL_BYTES, with_output
 
 
 def inherited_variables() -> dict[str, str]:
@@ -66,7 +66,7 @@ class LocalProcess:
                 return
             # Workers have sessions of their own, so they are out of reach of a signal to the group.
             descendants = self._descendants()
-            # The station first, or it would report their end as a crash.
+            # The spawner first, or it would report their end as a crash.
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(self._process.pid, signal.SIGKILL)
             for descendant in descendants:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from packaging.version import Version
 
 from trtmatrix.config.settings import Backend
-from trtmatrix.errors import UnavailableError
+from trtmatrix.core.errors import UnavailableError
 
 _OLDEST_PYTHON = Version("3.8")
 _CUDA_BINDINGS = {"pycuda", "cuda-python", "cuda-bindings"}

@@ -6,7 +6,7 @@ from contextlib import suppress
 from datetime import date
 
 from trtmatrix.config.settings import Environment
-from trtmatrix.errors import UnavailableError
+from trtmatrix.core.errors import UnavailableError
 from trtmatrix.launch import catalogue, jetson
 from trtmatrix.launch.docker_client import connect
 from trtmatrix.launch.engine import ENGINE_ERRORS

@@ -7,7 +7,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from trtmatrix.config.settings import Environment
-from trtmatrix.errors import UnavailableError
+from trtmatrix.core.errors import UnavailableError
 from trtmatrix.launch import catalogue, host
 from trtmatrix.launch.catalogue import Obstacle, Risk
 
@@ -35,10 +35,10 @@ def image_obstacles(image: str, environment: Environment) -> list[Obstacle]:
         return []
     found = entry.obstacles(host.gpu_of(environment))
     if environment.tensorrt == "latest":
-        own = catalogue.minor_release(entry.tensorrt)
+        here = catalogue.minor_release(entry.tensorrt)
         newest = catalogue.minor_release(catalogue.offered(environment.backend)[-1].tensorrt)
-        if own != newest:
-            text = f"`latest` is TensorRT {own} here, because this GPU or driver cannot run {newest}."
+        if here != newest:
+            text = f"`latest` is TensorRT {here} here, because this GPU or driver cannot run {newest}."
             found.append(Obstacle(Risk.SMALL, text))
     return found
 

@@ -5,14 +5,15 @@ import sys
 from pathlib import Path
 
 from trtmatrix.config.settings import Environment
-from trtmatrix.errors import UnavailableError
+from trtmatrix.core.errors import UnavailableError
+from trtmatrix.core.log import Progress
+from trtmatrix.core.redaction import without_url_paths
 from trtmatrix.launch import fingerprint
 from trtmatrix.launch.catalogue import image_for
 from trtmatrix.launch.host import gpu_of
 from trtmatrix.launch.interpreter import find_interpreter, inspect
-from trtmatrix.launch.launcher import Launcher, Progress
+from trtmatrix.launch.launcher import Launcher
 from trtmatrix.launch.local import LocalLauncher
-from trtmatrix.launch.redaction import without_url_paths
 from trtmatrix.launch.virtualenv import virtualenv
 from trtmatrix.store.cache import Cache, content_digest, digest
 
@@ -56,9 +57,9 @@ def _provision_local(environment: Environment, cache: Cache, progress: Progress)
         installed = digest(interpreter, fingerprint.of_installed(interpreter.path))
         if environment.on_gpu and _SYSTEM_LIBRARIES.exists():  # Its TensorRT may be one of them.
             installed += content_digest(_SYSTEM_LIBRARIES)
-    own = [*environment.build.plugins, *environment.env.get("PYTHONPATH", "").split(":")]
+    users_code = [*environment.build.plugins, *environment.env.get("PYTHONPATH", "").split(":")]
     libraries = env.get("LD_LIBRARY_PATH", os.environ.get("LD_LIBRARY_PATH", "")).split(":")
-    identity = digest(installed, fingerprint.of_search_path(own), fingerprint.of_installed(libraries))
+    identity = digest(installed, fingerprint.of_search_path(users_code), fingerprint.of_installed(libraries))
     return LocalLauncher(identity, python, _visible_gpu(environment), env)
 
 

@@ -7,11 +7,11 @@ from docker.errors import DockerException, ImageNotFound, NotFound
 from docker.models.images import Image
 
 from trtmatrix.config.settings import Environment
-from trtmatrix.errors import UnavailableError
+from trtmatrix.core.errors import UnavailableError
+from trtmatrix.core.log import Progress
+from trtmatrix.core.redaction import without_credentials
 from trtmatrix.launch.engine import ENGINE_ERRORS, Engine, reason_of
-from trtmatrix.launch.launcher import Progress
 from trtmatrix.launch.preflight import check_before_pull
-from trtmatrix.launch.redaction import without_credentials
 
 _PAUSES_S = (1, 3, 9)
 _LOGIN = "Check the name, or sign in with `docker login` (for NGC the user is $oauthtoken)."

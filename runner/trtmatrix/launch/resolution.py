@@ -13,11 +13,11 @@ from packaging.utils import canonicalize_name
 from pydantic import BaseModel
 
 from trtmatrix.config.settings import Backend
-from trtmatrix.errors import UnavailableError
+from trtmatrix.core.errors import UnavailableError
+from trtmatrix.core.log import Progress
+from trtmatrix.core.redaction import without_url_paths
 from trtmatrix.launch import needs
 from trtmatrix.launch.installer import run_uv
-from trtmatrix.launch.launcher import Progress
-from trtmatrix.launch.redaction import without_url_paths
 from trtmatrix.store.cache import Cache, content_digest, digest
 from trtmatrix.store.files import write_atomically
 from trtmatrix.store.flock import locked

@@ -14,10 +14,10 @@ from docker.models.containers import Container
 from docker.types import Mount
 
 from trtmatrix.config.settings import Environment
-from trtmatrix.errors import UnavailableError
+from trtmatrix.core.errors import UnavailableError
+from trtmatrix.core.redaction import TAIL_BYTES, with_output
 from trtmatrix.launch.engine import ENGINE_ERRORS, Engine, explained
 from trtmatrix.launch.gpu_access import GpuAccess
-from trtmatrix.launch.redaction import TAIL_BYTES, with_output
 
 LABEL = "trtmatrix.pid"
 """On every container, with the process that started it."""

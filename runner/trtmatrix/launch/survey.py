@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from trtmatrix.config.settings import Environment
-from trtmatrix.errors import UnavailableError
+from trtmatrix.core.errors import UnavailableError
 from trtmatrix.launch import catalogue, host, jetson, preflight
 from trtmatrix.launch.catalogue import Obstacle, Risk
 

@@ -10,7 +10,7 @@ from typing import Any
 from packaging.utils import canonicalize_name
 
 from trtmatrix.config.releases import is_too_old, numbers
-from trtmatrix.errors import UnavailableError
+from trtmatrix.core.errors import UnavailableError
 from trtmatrix.launch import catalogue, host, jetson
 from trtmatrix.launch.catalogue import Risk, minor_release
 from trtmatrix.launch.interpreter import inspect

@@ -4,10 +4,10 @@ import sys
 from pathlib import Path
 
 from trtmatrix.config.settings import Environment
+from trtmatrix.core.log import Progress
 from trtmatrix.launch import resolution
 from trtmatrix.launch.installer import NoSolutionError, run_uv
 from trtmatrix.launch.interpreter import find_interpreter, inspect
-from trtmatrix.launch.launcher import Progress
 from trtmatrix.launch.resolution import Resolution, Target
 from trtmatrix.store.cache import Cache
 

@@ -1,1 +1,1 @@
-"""Runs the stages in order, from matrix.yaml to the reports."""
+"""Orders and resumes the steps of a run on one machine."""

@@ -1,97 +1,113 @@
 """The cells of one model and shape. They are compared with each other, and finish together."""
 
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from pydantic import BaseModel
-
-from trtmatrix.config.cells import CellId, allowance_of
-from trtmatrix.judge.verdict import relate
-from trtmatrix.measure.across import compare_outputs
-from trtmatrix.measure.bench import Bench, folder_name
-from trtmatrix.measure.rounds import Entrant
+from trtmatrix.checks.accuracy.baseline import check_against_baseline, suspect_reference
+from trtmatrix.checks.checked import CheckedCell
+from trtmatrix.config.plan import CellPlan
+from trtmatrix.core.cells import CellId
+from trtmatrix.core.check_result import CheckResult, ended, not_applicable
+from trtmatrix.core.grouping import grouped
+from trtmatrix.core.pairs import baseline_finder
+from trtmatrix.core.results import Cell, Conditions, Failure, Record
+from trtmatrix.core.threads import once, side_by_side
+from trtmatrix.judge.verdict import as_warning, decide
+from trtmatrix.pipeline.assemble import assemble, not_run
+from trtmatrix.pipeline.cell import key_of, run_cell
 from trtmatrix.pipeline.journal import Journal
-from trtmatrix.pipeline.logs import keep_files
-from trtmatrix.pipeline.member import Member
-from trtmatrix.results import Cell, Conditions
-from trtmatrix.sharing import side_by_side
+from trtmatrix.pipeline.logs import with_files
+from trtmatrix.runtime.context import RunContext
+from trtmatrix.runtime.jobs import make_ready
+from trtmatrix.runtime.ready import ReadyCell
 from trtmatrix.store.cache import digest
 
 INTERRUPTED = "The run was interrupted. --resume completes it."
 
 
-class Finished(BaseModel):
+class Finished(Record):
     cells: list[Cell]
     conditions: list[Conditions]
 
 
 class Group:
-    def __init__(self, bench: Bench, cells: Sequence[CellId], run_folder: Path) -> None:
-        self._bench, self._run_folder = bench, run_folder
-        self.members = [Member(bench, cell) for cell in cells]
+    def __init__(self, context: RunContext, plans: Sequence[CellPlan], run_folder: Path) -> None:
+        self._context, self._run_folder = context, run_folder
+        self._plans = {plan.id: plan for plan in plans}
+        self._journal = Journal(run_folder / "progress" / digest(list(self._plans)), Finished)
+        self._results: dict[CellId, Sequence[CheckResult]] = {}
+        self.to_time: list[CheckedCell] = []
         self.finished: Finished | None = None
-        self._journal = Journal(run_folder / "progress" / digest(cells), Finished)
-
-    @property
-    def entrants(self) -> list[Entrant]:
-        return [member.entrant for member in self.members if member.entrant]
 
     def check(self) -> None:
         """Everything but timing. Any number of groups may do this at once."""
         if self._journal.path.exists():
-            side_by_side(lambda member: member.key, self.members)
-            self.finished = self._journal.read(self._key)
+            self.finished = self._journal.read(self._key())
         if not self.finished:
-            side_by_side(Member.check, self.members)
-            compare_outputs(self.entrants)
-            self._rest_references()
+            self.to_time = _compared([cell for cell in side_by_side(self._run, self._plans) if cell])
+            self._results |= {cell.id: cell.results for cell in self.to_time}
 
-    def finish(self, conditions: list[Conditions]) -> None:
-        side_by_side(Member.judge_determinism, self.members)
-        self._rest_references()
-        cells = [member.checked.cell for member in self.members]
-        settings = self._bench.settings
-        relate(cells, settings.accept, {name for name, own in settings.environments.items() if own.on_gpu})
-        for cell in cells:
-            self._keep_files(cell)
+    def finish(self, timed: Mapping[CellId, Sequence[CheckResult]], conditions: list[Conditions]) -> None:
+        context, plans = self._context, list(self._plans.values())
+        cells = decide(
+            [assemble(plan, [*self._results[plan.id], *timed.get(plan.id, ())]) for plan in plans], plans
+        )
+        cells = [
+            with_files(cell, context.scratch_of(cell.id), self._run_folder, plan.environment.env)
+            for cell, plan in zip(cells, plans, strict=True)
+        ]
         self.finished = Finished(cells=cells, conditions=conditions)
-        # Whatever left it undecided, resuming tries again.
+        self._journal.keep(self._key(), self.finished, cells)
         if not any(cell.undecided for cell in cells):
-            self._journal.write(self._key, self.finished)
             for cell in cells:
-                shutil.rmtree(self._bench.scratch_of(cell.id), ignore_errors=True)
+                shutil.rmtree(context.scratch_of(cell.id), ignore_errors=True)
 
     def cells(self) -> list[Cell]:
         """Before the group has finished, what is known so far: its findings decide nothing yet."""
-        if self.finished:
-            return self.finished.cells
-        cells = [member.checked.cell.model_copy(deep=True) for member in self.members]
-        for member, cell in zip(self.members, cells, strict=True):
-            if not member.is_checked or cell.undecided:
-                cell.status, cell.reason, cell.findings = "skipped", INTERRUPTED, []
-            for finding in cell.findings:
-                finding.severity = "warning" if finding.severity == "fail" else finding.severity
-            cell.undecided = INTERRUPTED
-        return cells
+        return self.finished.cells if self.finished else list(map(self._so_far, self._plans.values()))
 
-    @property
-    def _key(self) -> str:
-        settings = self._bench.settings
-        gates = [allowance_of(settings, member.id.environment) for member in self.members]
-        return digest([member.key for member in self.members], gates, settings.accept, settings.budgets)
+    def _so_far(self, plan: CellPlan) -> Cell:
+        if plan.id not in self._results:
+            return not_run(plan, INTERRUPTED)
+        cell = assemble(plan, self._results[plan.id])
+        if cell.failure and cell.failure.cause == "unavailable":  # Perhaps by the interruption itself.
+            return not_run(plan, INTERRUPTED)
+        return cell.replace(findings=list(map(as_warning, cell.findings)), undecided=INTERRUPTED)
 
-    def _keep_files(self, cell: Cell) -> None:
-        environment = self._bench.settings.environments[cell.environment]
-        keep_files(
-            cell,
-            self._bench.scratch_of(cell.id),
-            self._run_folder,
-            f"cells/{folder_name(cell.id)}",
-            environment.env,
+    @once
+    def _ready(self, cell: CellId) -> ReadyCell | Failure:
+        return make_ready(self._context, self._plans[cell])
+
+    def _run(self, cell: CellId) -> CheckedCell | None:
+        ready = self._ready(cell)
+        outcome = (
+            (ended("execution", ready),) if isinstance(ready, Failure) else run_cell(self._context, ready)
         )
+        self._results[cell] = results = outcome if isinstance(outcome, tuple) else outcome.results
+        self._context.progress(f"{cell}: {assemble(self._plans[cell], results).status}")
+        return None if isinstance(outcome, tuple) else outcome
 
-    def _rest_references(self) -> None:
-        subjects = [member.subject for member in self.members if member.subject]
-        graphs = [graph for subject in subjects for graph in (subject.graph, subject.original.graph) if graph]
-        self._bench.references.rest({graph.path for graph in graphs})
+    def _key(self) -> str:
+        cells = side_by_side(self._ready, self._plans)
+        keys = [cell.text if isinstance(cell, Failure) else key_of(cell) for cell in cells]
+        limits = [(plan.gates, plan.waivers) for plan in self._plans.values()]
+        return digest(keys, limits, self._context.settings.budgets)
+
+
+def _compared(cells: Sequence[CheckedCell]) -> list[CheckedCell]:
+    baseline_of = baseline_finder(cells)
+
+    def with_baseline(cell: CheckedCell) -> CheckedCell:
+        if baseline := baseline_of(cell):
+            return cell.adding(check_against_baseline(cell, baseline))
+        return cell.adding(not_applicable("baseline", "its baseline did not run"))
+
+    compared = []
+    for alike in grouped(side_by_side(with_baseline, cells), lambda cell: cell.id.precision).values():
+        doubt = suspect_reference(alike)
+        compared += [
+            cell.adding(CheckResult(check=cell.results[-1].check, findings=[doubt])) if doubt else cell
+            for cell in alike
+        ]
+    return compared

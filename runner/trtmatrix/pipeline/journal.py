@@ -1,14 +1,24 @@
 """Finished work that `--resume` may pick up, each piece stored with a key for all that it depends on."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import Generic, Protocol, TypeVar
 
 from pydantic import BaseModel
 
+from trtmatrix.core.results import Check, Failure
 from trtmatrix.store.files import write_atomically
 
 Entry = TypeVar("Entry", bound=BaseModel)
+
+
+class _Checked(Protocol):
+    @property
+    def failure(self) -> Failure | None: ...
+
+    @property
+    def checks(self) -> list[Check]: ...
 
 
 @dataclass(frozen=True)
@@ -24,6 +34,14 @@ class Journal(Generic[Entry]):
         except (OSError, ValueError):
             return None
 
-    def write(self, key: str, entry: Entry) -> None:
-        self.path.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(self.path, f"{key}\n{entry.model_dump_json()}")
+    def keep(self, key: str, entry: Entry, cells: Iterable[_Checked]) -> None:
+        """Unless another try could change one of the `cells` that it holds."""
+        if not any(map(_is_worth_another_try, cells)):
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            write_atomically(self.path, f"{key}\n{entry.model_dump_json()}")
+
+
+def _is_worth_another_try(cell: _Checked) -> bool:
+    if cell.failure:
+        return cell.failure.cause == "unavailable"
+    return any(check.state == "missed" for check in cell.checks)

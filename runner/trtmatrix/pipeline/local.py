@@ -1,56 +1,57 @@
 """Measures a matrix on this machine."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, nullcontext, suppress
+from contextlib import suppress
 from pathlib import Path
 
-from trtmatrix.config.cells import CellId, comparisons
-from trtmatrix.errors import InputError, UnavailableError
+from trtmatrix.checks.timing.groups import TimingGroup, time_groups
+from trtmatrix.checks.timing.rounds import fit_together
+from trtmatrix.config.plan import CellPlan, comparisons
+from trtmatrix.core.errors import InputError
+from trtmatrix.core.grouping import grouped
+from trtmatrix.core.threads import in_background, side_by_side
 from trtmatrix.explain.failures import explain_failures
 from trtmatrix.explain.layers import compare_layers
-from trtmatrix.judge.metrics import load_function
-from trtmatrix.launch.host import gpu_of
-from trtmatrix.measure.bench import Bench, open_bench
-from trtmatrix.measure.rounds import fits
-from trtmatrix.measure.timing import Contest, time_contests
+from trtmatrix.explain.sources import note_sources
 from trtmatrix.pipeline.group import Group
-from trtmatrix.pipeline.member import is_skipped
 from trtmatrix.pipeline.records import Measured, gather
 from trtmatrix.prepare.materials import Materials
-from trtmatrix.sharing import in_background, side_by_side
-from trtmatrix.store.locks import device_lock
+from trtmatrix.prepare.user_code import load_function
+from trtmatrix.runtime.context import RunContext, open_context
+from trtmatrix.runtime.devices import devices_locked
+from trtmatrix.runtime.jobs import is_skipped
+from trtmatrix.runtime.references import ONNX_RUNTIME
 
 _GROUPS_AT_ONCE = 8
 
 
-def stage(materials: Materials, cells: Sequence[CellId]) -> None:
+def stage(materials: Materials, plans: Sequence[CellPlan]) -> None:
     """Reads every model, data set and metric in use, so that all bad files are reported at the outset."""
 
-    def problems(group: tuple[str, str]) -> tuple[str, ...]:
-        name, shape = group
-        model = materials.settings.models[name]
+    def problems(group: Sequence[CellPlan]) -> tuple[str, ...]:
+        (name, _, _, shape), model = group[0].id, group[0].model
+        precisions = {plan.id.precision for plan in group}
         try:
             materials.dataset(name, shape)
             for metric in model.metrics:
                 if metric.python and metric.function:
                     load_function(metric.python, metric.function)
-            if model.calibration and any(cell.precision == "int8" for cell in running if cell.model == name):
+            if model.calibration and "int8" in precisions:
                 materials.calibration(name, shape)
-            for precision in {cell.precision for cell in running if cell.model == name} & model.files.keys():
+            for precision in precisions & model.files.keys():
                 materials.variant(name, precision, shape)
         except InputError as error:
             return error.problems
         return ()
 
-    running = [cell for cell in cells if not is_skipped(materials.settings, cell.environment)]
-    groups = dict.fromkeys((cell.model, cell.shape) for cell in running)
-    if found := [problem for own in side_by_side(problems, groups, _GROUPS_AT_ONCE) for problem in own]:
+    groups = _by_model_and_shape([plan for plan in plans if not is_skipped(plan.environment)])
+    if found := [problem for group in side_by_side(problems, groups, _GROUPS_AT_ONCE) for problem in group]:
         raise InputError(*dict.fromkeys(found))
 
 
 def measure(
     materials: Materials,
-    cells: Sequence[CellId],
+    plans: Sequence[CellPlan],
     folder: Path,
     *,
     resume: bool = False,
@@ -59,66 +60,60 @@ def measure(
 ) -> Measured:
     """Writes the cells' files into the run `folder`. `on_interruption` gets what was known by then.
 
-    `among` is the number of latency comparisons in the whole run, where `cells` is only a part of it.
+    `among` is the number of latency comparisons in the whole run, where `plans` is only a part of it.
     """
-    settings = materials.settings
-    names = [
-        name for name in dict.fromkeys(cell.environment for cell in cells) if not is_skipped(settings, name)
-    ]
-    with ExitStack() as stack:
-        for uuid in sorted(_gpus(materials, names)):
-            stack.enter_context(device_lock(uuid, materials.progress))
-        bench = stack.enter_context(open_bench(materials, folder, resume=resume))
-        by_group: dict[tuple[str, str], list[CellId]] = {}
-        for cell in cells:
-            by_group.setdefault((cell.model, cell.shape), []).append(cell)
-        groups = [Group(bench, members, folder) for members in by_group.values()]
+    used = {plan.id.environment: plan.environment for plan in plans if not is_skipped(plan.environment)}
+    with (
+        devices_locked(
+            (environment for environment in used.values() if environment.on_gpu), materials.progress
+        ),
+        open_context(materials, folder, resume=resume) as context,
+    ):
+        groups = [Group(context, group, folder) for group in _by_model_and_shape(plans)]
         try:
-            if names:
-                in_background(bench.references.onnx_runtime)
+            if used:
+                in_background(context.references.runtimes[ONNX_RUNTIME].start)
             side_by_side(Group.check, groups, _GROUPS_AT_ONCE)
-            _time(
-                bench,
-                [group for group in groups if not group.finished],
-                among or comparisons(settings, cells),
+            _time(context, [group for group in groups if not group.finished], among or comparisons(plans))
+            measured = gather(context, groups)
+            note_sources(materials, measured.cells, folder)
+            cells = compare_layers(measured.cells, folder)
+            return measured.replace(
+                cells=explain_failures(context, cells, folder, context.settings.budgets.explain)
             )
-            finished = [cell for group in groups for cell in group.cells()]
-            compare_layers(finished, folder)
-            explain_failures(bench, finished, folder, settings.budgets.explain)
         except BaseException:
             with suppress(OSError):
-                on_interruption(gather(bench, groups))
+                on_interruption(gather(context, groups))
             raise
-        return gather(bench, groups)
 
 
-def _time(bench: Bench, groups: Sequence[Group], among: int) -> None:
-    bench.references.rest()
-    for sitting in _sittings(groups):
-        contests = [Contest(bench, group.entrants, among) for group in sitting]
-        judged_on_cpu = any(own.gated and not own.device.gpu for group in sitting for own in group.entrants)
-        with device_lock("cpu", bench.progress) if judged_on_cpu else nullcontext():
-            conditions = time_contests(bench, contests)
-        for group in sitting:
-            group.finish(conditions if group is sitting[0] else [])
+def _by_model_and_shape(plans: Sequence[CellPlan]) -> list[list[CellPlan]]:
+    return list(grouped(plans, lambda plan: (plan.id.model, plan.id.shape)).values())
 
 
-def _sittings(groups: Sequence[Group]) -> Iterator[list[Group]]:
-    """As many groups as fit in memory together are timed together."""
-    sitting: list[Group] = []
+def _time(context: RunContext, groups: Sequence[Group], among: int) -> None:
+    for together in _fitting_in_memory(context, groups):
+        context.references.close_idle()
+        timings = [TimingGroup(context, group.to_time, among) for group in together]
+        judged = [
+            cell.checked.ready.plan.environment for timing in timings for cell in timing.cells if cell.judged
+        ]
+        with devices_locked(
+            (environment for environment in judged if not environment.on_gpu), context.progress
+        ):
+            conditions = time_groups(context, timings)
+        for group, timing in zip(together, timings, strict=True):
+            group.finish(timing.results(), conditions if group is together[0] else [])
+
+
+def _fitting_in_memory(context: RunContext, groups: Sequence[Group]) -> Iterator[list[Group]]:
+    together: list[Group] = []
     for group in groups:
-        if sitting and not fits([entrant for own in (*sitting, group) for entrant in own.entrants]):
-            yield sitting
-            sitting = []
-        sitting.append(group)
-    if sitting:
-        yield sitting
-
-
-def _gpus(materials: Materials, names: Sequence[str]) -> set[str]:
-    found = set()
-    for name in names:
-        with suppress(UnavailableError):  # Its cells will say so.
-            if gpu := gpu_of(materials.settings.environments[name]):
-                found.add(gpu.uuid)
-    return found
+        if together and not fit_together(
+            context, [cell for each in (*together, group) for cell in each.to_time]
+        ):
+            yield together
+            together = []
+        together.append(group)
+    if together:
+        yield together

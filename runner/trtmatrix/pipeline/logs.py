@@ -4,28 +4,25 @@ import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
-from trtmatrix.launch.redaction import without_values
-from trtmatrix.results import Cell
+from trtmatrix.core.redaction import without_values
+from trtmatrix.core.results import Cell
+from trtmatrix.store.runs import LAYERS_FILE, WORKER_LOG, folder_name
 
 _EXCERPT_LINES, _EXCERPT_CHARACTERS = 25, 4000
 _LOG_BYTES = 4 << 20
 
 
-def keep_files(cell: Cell, scratch: Path, run_folder: Path, folder: str, env: Mapping[str, str]) -> None:
-    for finding in cell.findings:
-        finding.message = without_values(finding.message, env)
-    cell.reason, cell.undecided = (
-        text and without_values(text, env) for text in (cell.reason, cell.undecided)
-    )
-    if not (scratch / "worker.log").exists():
-        return
-    cell.folder = folder
+def with_files(cell: Cell, scratch: Path, run_folder: Path, env: Mapping[str, str]) -> Cell:
+    if not (scratch / WORKER_LOG).exists():
+        return cell
+    folder = f"cells/{folder_name(cell.id)}"
     (run_folder / folder).mkdir(parents=True, exist_ok=True)
-    with (scratch / "worker.log").open("rb") as file:
-        file.seek(max(0, (scratch / "worker.log").stat().st_size - _LOG_BYTES))
+    with (scratch / WORKER_LOG).open("rb") as file:
+        file.seek(max(0, (scratch / WORKER_LOG).stat().st_size - _LOG_BYTES))
         log = without_values(file.read().decode(errors="replace"), env)
-    (run_folder / folder / "worker.log").write_text(log, encoding="utf-8")
-    if (scratch / "layers.json").exists():
-        shutil.copy(scratch / "layers.json", run_folder / folder)
-    if cell.status == "failed" or any(finding.severity == "fail" for finding in cell.findings):
-        cell.log_excerpt = "\n".join(log.splitlines()[-_EXCERPT_LINES:])[-_EXCERPT_CHARACTERS:] or None
+    (run_folder / folder / WORKER_LOG).write_text(log, encoding="utf-8")
+    if (scratch / LAYERS_FILE).exists():
+        shutil.copy(scratch / LAYERS_FILE, run_folder / folder)
+    failing = cell.status == "failed" or cell.verdict == "fail"
+    excerpt = "\n".join(log.splitlines()[-_EXCERPT_LINES:])[-_EXCERPT_CHARACTERS:] if failing else ""
+    return cell.replace(folder=folder, log_excerpt=excerpt or None)

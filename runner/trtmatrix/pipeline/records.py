@@ -1,25 +1,25 @@
 """Gathers what was measured, and where, into a run's results."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from importlib.metadata import version
 
-from pydantic import BaseModel
-
-from trtmatrix.config.cells import baseline_of
-from trtmatrix.config.settings import TENSORRT_BACKENDS
+from trtmatrix.config.plan import baseline_of
+from trtmatrix.config.settings import TENSORRT_BACKENDS, Settings
+from trtmatrix.core.grouping import grouped
+from trtmatrix.core.redaction import without_credentials
+from trtmatrix.core.results import Cell, EnvironmentRecord, Host, ModelRecord, Record, Results
 from trtmatrix.judge.verdict import verdict_of
 from trtmatrix.launch.host import describe_host
 from trtmatrix.launch.provision import source_of
-from trtmatrix.launch.redaction import without_credentials
-from trtmatrix.measure.bench import Bench
-from trtmatrix.measure.environments import Running
 from trtmatrix.pipeline.group import Group
-from trtmatrix.pipeline.member import is_skipped
-from trtmatrix.results import Cell, EnvironmentRecord, Host, ModelRecord, Results
+from trtmatrix.prepare.materials import Materials
+from trtmatrix.runtime.context import RunContext
+from trtmatrix.runtime.environments import LiveEnvironment
+from trtmatrix.runtime.jobs import is_skipped
 
 
-class Measured(BaseModel):
+class Measured(Record):
     """One machine's part of a run."""
 
     hosts: list[Host]
@@ -28,21 +28,44 @@ class Measured(BaseModel):
     cells: list[Cell]
 
 
-def gather(bench: Bench, groups: Sequence[Group]) -> Measured:
+def gather(context: RunContext, groups: Sequence[Group]) -> Measured:
     cells = [cell for group in groups for cell in group.cells()]
-    started = dict(bench.environments.started)
-    gpu = next((running.device.gpu for running in started.values() if running.device.gpu), None)
-    host = describe_host(gpu)
-    host.rounds = [own for group in groups if group.finished for own in group.finished.conditions]
+    started = dict(context.environments.started)
+    gpu = next((live.device.gpu for live in started.values() if live.device.gpu), None)
+    rounds = [state for group in groups if group.finished for state in group.finished.conditions]
     return Measured(
-        hosts=[host],
-        models=[_model(bench, name, cells) for name in dict.fromkeys(cell.model for cell in cells)],
-        environments=[
-            _environment(bench, name, started.get(name), cells)
-            for name in dict.fromkeys(cell.environment for cell in cells)
+        hosts=[describe_host(gpu).replace(rounds=rounds)],
+        models=[
+            _model(context.materials, alike) for alike in grouped(cells, lambda cell: cell.model).values()
         ],
+        environments=environment_records(context.settings, cells, started),
         cells=cells,
     )
+
+
+def environment_records(
+    settings: Settings, cells: Sequence[Cell], started: Mapping[str, LiveEnvironment]
+) -> list[EnvironmentRecord]:
+    records = []
+    for name, alike in grouped(cells, lambda cell: cell.environment).items():
+        environment, live, ran = (
+            settings.environments[name],
+            started.get(name),
+            any(cell.ran for cell in alike),
+        )
+        record = EnvironmentRecord(
+            name=name,
+            backend=environment.backend,
+            on_gpu=environment.on_gpu,
+            source=source_of(environment),
+            baseline=baseline_of(settings, name),
+            digest=live.identity if live else None,
+            versions=live.description.versions if live else {},
+            env_names=sorted(environment.env),
+            not_run=None if ran else max(alike, key=lambda cell: cell.status == "skipped").reason,
+        )
+        records.append(record)
+    return records
 
 
 def results_of(measured: Measured, matrix: str, started: datetime, *, complete: bool = True) -> Results:
@@ -58,47 +81,31 @@ def results_of(measured: Measured, matrix: str, started: datetime, *, complete: 
     )
 
 
-def _model(bench: Bench, name: str, cells: Sequence[Cell]) -> ModelRecord:
-    record = ModelRecord(name=name, source=without_credentials(bench.settings.models[name].path), digest="")
-    own = [cell for cell in cells if cell.model == name and not is_skipped(bench.settings, cell.environment)]
-    if own:
-        staged = bench.materials.model(name)
-        datasets = [
-            bench.materials.dataset(name, shape) for shape in dict.fromkeys(cell.shape for cell in own)
-        ]
-        record.digest, record.synthetic_inputs = staged.digest, any(dataset.synthetic for dataset in datasets)
-        record.notes = list(
-            dict.fromkeys([*staged.notes, *(note for data in datasets for note in data.notes)])
-        )
-    return record
-
-
-def _environment(
-    bench: Bench, name: str, running: Running | None, cells: Sequence[Cell]
-) -> EnvironmentRecord:
-    environment = bench.settings.environments[name]
-    own = [cell for cell in cells if cell.environment == name]
-    ran = any(cell.status in ("ok", "failed") for cell in own)
-    return EnvironmentRecord(
-        name=name,
-        backend=environment.backend,
-        on_gpu=environment.on_gpu,
-        source=source_of(environment),
-        baseline=baseline_of(bench.settings, name),
-        digest=running.identity if running else None,
-        versions=running.description.versions if running else {},
-        env_names=sorted(environment.env),
-        not_run=None if ran else max(own, key=lambda cell: cell.status == "skipped").reason,
+def _model(materials: Materials, cells: Sequence[Cell]) -> ModelRecord:
+    name, settings = cells[0].model, materials.settings
+    record = ModelRecord(name=name, source=without_credentials(settings.models[name].path), digest="")
+    shapes = dict.fromkeys(
+        cell.shape for cell in cells if not is_skipped(settings.environments[cell.environment])
+    )
+    if not shapes:
+        return record
+    staged, datasets = materials.model(name), [materials.dataset(name, shape) for shape in shapes]
+    return record.replace(
+        digest=staged.digest,
+        synthetic_inputs=any(dataset.synthetic for dataset in datasets),
+        notes=list(dict.fromkeys([*staged.notes, *(note for data in datasets for note in data.notes)])),
     )
 
 
 def _notices(measured: Measured) -> list[str]:
     notices = []
-    wanted = [own for own in measured.environments if own.backend in TENSORRT_BACKENDS]
-    if wanted and all(own.not_run for own in wanted):
-        reasons = dict.fromkeys(str(own.not_run).rstrip(".") for own in wanted)
+    wanted = [
+        environment for environment in measured.environments if environment.backend in TENSORRT_BACKENDS
+    ]
+    if wanted and all(environment.not_run for environment in wanted):
+        reasons = dict.fromkeys(str(environment.not_run).rstrip(".") for environment in wanted)
         notices.append(f"No TensorRT release was tested: {'; '.join(reasons)}.")
-    if not any(cell.status in ("ok", "failed") for cell in measured.cells):
+    if not any(cell.ran for cell in measured.cells):
         notices.append("Nothing ran, so nothing is known.")
     if synthetic := [model.name for model in measured.models if model.synthetic_inputs]:
         notices.append(

@@ -1,1 +1,1 @@
-"""Models, inputs, precision variants and the reference."""
+"""Stages models, inputs and precision variants in the cache."""

@@ -4,10 +4,10 @@ import posixpath
 import re
 from pathlib import Path
 
-from trtmatrix.errors import InputError, UnavailableError
-from trtmatrix.launch.launcher import Progress
-from trtmatrix.prepare.graph import stage_graph
-from trtmatrix.prepare.staged import Graph
+from trtmatrix.core.errors import InputError, UnavailableError
+from trtmatrix.core.log import Progress
+from trtmatrix.graph.staged import Graph
+from trtmatrix.graph.staging import stage_graph
 from trtmatrix.store.cache import Cache
 
 PREFIX = "hf://"

@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass
 
-from trtmatrix.config.settings import Precision, Settings
-from trtmatrix.launch.launcher import Progress
+from trtmatrix.config.settings import Settings
+from trtmatrix.core.cells import Precision
+from trtmatrix.core.log import Progress
+from trtmatrix.core.threads import once
+from trtmatrix.graph.staged import Dataset, Graph, StagedModel
 from trtmatrix.prepare.inputs import stage_calibration, stage_inputs
 from trtmatrix.prepare.model import stage_model
-from trtmatrix.prepare.staged import Dataset, Graph, StagedModel
 from trtmatrix.prepare.variants import variant_of
-from trtmatrix.sharing import once
 from trtmatrix.store.cache import Cache
 
 

@@ -5,11 +5,11 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from trtmatrix.config.settings import Model
-from trtmatrix.errors import InputError
-from trtmatrix.launch.launcher import Progress
+from trtmatrix.core.errors import InputError
+from trtmatrix.core.log import Progress
+from trtmatrix.graph.staged import Graph, StagedModel
+from trtmatrix.graph.staging import stage_graph
 from trtmatrix.prepare import hub
-from trtmatrix.prepare.graph import stage_graph
-from trtmatrix.prepare.staged import Graph, StagedModel
 from trtmatrix.store.cache import Cache
 
 _TENSORFLOW_SUFFIXES = (".keras", ".h5", ".hdf5", ".pb")

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from trtmatrix.prepare.staged import Batch
+from trtmatrix.graph.staged import Batch
 from trtmatrix.store.cache import Cache
 from trtmatrix.worker import tensors
 

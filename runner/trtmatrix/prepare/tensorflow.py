@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from trtmatrix.config.settings import Environment, Model
-from trtmatrix.errors import InputError, UnavailableError
-from trtmatrix.launch.launcher import WORKER_FOLDER, Mounts, Progress
+from trtmatrix.core.errors import InputError, UnavailableError
+from trtmatrix.core.log import Progress
+from trtmatrix.graph.staged import ModelFormat, StagedModel, TensorSpec
+from trtmatrix.graph.staging import stage_graph
+from trtmatrix.launch.launcher import WORKER_FOLDER, Mounts
 from trtmatrix.launch.provision import provision
-from trtmatrix.prepare.graph import stage_graph
-from trtmatrix.prepare.staged import ModelFormat, StagedModel, TensorSpec
 from trtmatrix.store.cache import Cache, content_digest, digest
 
 # On Arm the plain package is the one without CUDA, and there is no other.

@@ -4,18 +4,17 @@ from collections.abc import Callable
 
 import onnx_ir as ir
 
-from trtmatrix.config.settings import Model, Precision
-from trtmatrix.errors import InputError
-from trtmatrix.launch.launcher import Progress
-from trtmatrix.prepare.convert import AlreadyConvertedError, ConversionError
-from trtmatrix.prepare.convert.half import to_half
-from trtmatrix.prepare.convert.int8 import to_int8
-from trtmatrix.prepare.graph import derive_graph
+from trtmatrix.config.settings import Model
+from trtmatrix.core.cells import Precision
+from trtmatrix.core.errors import InputError
+from trtmatrix.core.log import Progress
+from trtmatrix.graph.convert import AlreadyConvertedError, ConversionError
+from trtmatrix.graph.convert.half import to_half
+from trtmatrix.graph.convert.int8 import to_int8
+from trtmatrix.graph.staged import Dataset, Graph, StagedModel
+from trtmatrix.graph.staging import derive_graph
 from trtmatrix.prepare.model import blaming, stage_onnx
-from trtmatrix.prepare.staged import Dataset, Graph, StagedModel
 from trtmatrix.store.cache import Cache
-
-__all__ = ["ConversionError", "variant_of"]
 
 _FORMAT = 1
 _HALF_TYPES = {"fp16": ir.DataType.FLOAT16, "bf16": ir.DataType.BFLOAT16}
@@ -61,11 +60,11 @@ def variant_of(
 
 
 def _checked(graph: Graph, staged: StagedModel) -> Graph:
-    for role, own, given in (
+    for role, original, given in (
         ("inputs", staged.inputs, graph.inputs),
         ("outputs", staged.outputs, graph.outputs),
     ):
-        wanted, found = sorted(spec.name for spec in own), sorted(spec.name for spec in given)
+        wanted, found = sorted(spec.name for spec in original), sorted(spec.name for spec in given)
         if wanted != found:
             raise InputError(f"its {role} are {', '.join(found)}, but the model's are {', '.join(wanted)}.")
     types = {spec.name: spec.dtype for spec in staged.inputs}

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from trtmatrix.results import Latency
+from trtmatrix.core.results import Latency
 
 _MAX_BARS = 8
 _BAR_PIXELS = 38

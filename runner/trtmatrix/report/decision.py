@@ -4,10 +4,10 @@ from collections import Counter
 from dataclasses import dataclass, replace
 
 from trtmatrix.config.settings import TENSORRT_BACKENDS
-from trtmatrix.report import words
-from trtmatrix.report.grouping import grouped
+from trtmatrix.core import words
+from trtmatrix.core.grouping import grouped
+from trtmatrix.core.results import Cell, EnvironmentRecord, Results
 from trtmatrix.report.points import FIXED, NOT_TESTED, WAIVED, WARNINGS, Point, points_of
-from trtmatrix.results import Cell, EnvironmentRecord, Results
 
 _ORDER = ["fail", "undecided", "pass", "baseline", "skipped"]
 _CAVEATS = {FIXED: "corrected results", WAIVED: "waivers", WARNINGS: "warnings"}
@@ -118,7 +118,7 @@ def _decide(
 
 
 def _ran(cells: list[Cell]) -> list[Cell]:
-    return [cell for cell in cells if cell.status in ("ok", "failed")]
+    return [cell for cell in cells if cell.ran]
 
 
 def _scope(cells: list[Cell], ran: list[Cell], complete: bool) -> str:

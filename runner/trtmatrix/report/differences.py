@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from trtmatrix.report.words import MISSING
-from trtmatrix.results import Cell, EnvironmentRecord
+from trtmatrix.core.results import Cell, EnvironmentRecord
+from trtmatrix.core.words import MISSING
 
 
 class Difference(NamedTuple):

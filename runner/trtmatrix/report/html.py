@@ -9,7 +9,8 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
-from trtmatrix.report import charts, words
+from trtmatrix.core import words
+from trtmatrix.report import charts
 
 _TEMPLATES = Path(__file__).parent / "templates"
 

@@ -2,11 +2,11 @@
 
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from trtmatrix.report import words
+from trtmatrix.core import words
+from trtmatrix.core.grouping import grouped
+from trtmatrix.core.results import Cell, Results
 from trtmatrix.report.decision import headline
-from trtmatrix.report.grouping import grouped
 from trtmatrix.report.points import sentence
-from trtmatrix.results import Cell, Results
 
 _TAGS = {"fail": "failure", "undecided": "error"}
 _COUNTS = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}

@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator
 from itertools import accumulate
 
-from trtmatrix.report import words
+from trtmatrix.core import words
+from trtmatrix.core.results import Results
 from trtmatrix.report.decision import Decision, decisions, headline, passed_without_tensorrt, target_verdicts
 from trtmatrix.report.overview import COLUMNS, most_pressing, row
-from trtmatrix.results import Results
 
 MAX_BYTES = 60_000  # GitHub refuses a comment of more than 65,536 characters.
 _MAX_POINTS = 5

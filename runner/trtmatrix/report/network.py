@@ -1,19 +1,17 @@
 """The network view: a cell's layers in order, lined up with its baseline's."""
 
-from difflib import SequenceMatcher
-from pathlib import Path
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from trtmatrix.report import words
-from trtmatrix.results import LAYERS, Layer, Tensor
+from trtmatrix.core import words
+from trtmatrix.core.results import Layer, Tensor
+from trtmatrix.judge.layers import align
 
 _COMPARED = ("type", "precision", "tensors")
 _MAX_TENSORS = 4
 
 
 class Row(NamedTuple):
-    key: tuple[str, ...]
-    """The nodes that the layer covers, or else its type: releases name the same layer differently."""
     name: str
     nodes: str
     type: str
@@ -25,21 +23,14 @@ class Row(NamedTuple):
     """`new`, `gone`, `changed`, or empty."""
 
 
-def read_network(file: Path) -> list[Row]:
-    """Empty where layers.json is missing or damaged: the verdict does not depend on it."""
-    try:
-        return [_row(layer) for layer in LAYERS.validate_json(file.read_bytes())]
-    except (OSError, ValueError):
-        return []
-
-
-def lined_up(network: list[Row], baseline: list[Row]) -> list[Row]:
-    matcher = SequenceMatcher(None, [row.key for row in baseline], [row.key for row in network])
-    rows: list[Row] = []
-    for operation, old_start, old_end, start, end in matcher.get_opcodes():
-        old, new = baseline[old_start:old_end], network[start:end]
-        if operation == "equal":
-            rows += map(_compared, old, new)
+def network_rows(layers: Sequence[Layer], baseline: Sequence[Layer]) -> list[Row]:
+    if not baseline:
+        return list(map(_row, layers))
+    rows = []
+    for match in align(baseline, layers):
+        old, new = list(map(_row, match.old)), list(map(_row, match.new))
+        if match.one_to_one:
+            rows.append(_compared(*old, *new))
         else:
             rows += [row._replace(change="gone", baseline_ms=row.ms, ms=words.MISSING) for row in old]
             rows += [row._replace(change="new") for row in new]
@@ -56,7 +47,6 @@ def _compared(old: Row, new: Row) -> Row:
 
 def _row(layer: Layer) -> Row:
     return Row(
-        key=tuple(sorted(layer.nodes)) or (layer.type or layer.name,),
         name=words.line(layer.name, 120),
         nodes="" if layer.nodes == [layer.name] else words.line(", ".join(layer.nodes), 200),
         type=layer.type,

@@ -1,7 +1,7 @@
 """The short table of cells in the terminal and in summary.md."""
 
-from trtmatrix.report import words
-from trtmatrix.results import Cell
+from trtmatrix.core import words
+from trtmatrix.core.results import Cell
 
 COLUMNS = ("Cell", "Result", "Latency", "Change", "Error", "Varies")
 _URGENCY = ["fail", "undecided", "warning", "pass", "unsupported", "skipped"]

@@ -3,20 +3,22 @@
 import shlex
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from urllib.parse import quote
 
-from trtmatrix.report import words
+from trtmatrix.core import words
+from trtmatrix.core.grouping import grouped
+from trtmatrix.core.pairs import baseline_finder
+from trtmatrix.core.results import Cell, Results
 from trtmatrix.report.decision import decisions, headline, passed_without_tensorrt, target_verdicts
 from trtmatrix.report.differences import Difference, differences
-from trtmatrix.report.grouping import grouped
 from trtmatrix.report.html import macros, render
-from trtmatrix.report.network import lined_up, read_network
+from trtmatrix.report.network import network_rows
 from trtmatrix.report.overview import COLUMNS, row, urgency
 from trtmatrix.report.panels import panels
 from trtmatrix.report.points import sentence
-from trtmatrix.results import Cell, Results
+from trtmatrix.store.runs import LAYERS_FILE, WORKER_LOG, load_layers
 
 _DETAIL_BYTES = 4_500_000
 _NETWORK_BYTES = 2_000_000
@@ -63,11 +65,11 @@ def report_page(results: Results, folder: Path) -> str:
 
 
 def _entries(results: Results, folder: Path) -> list[Entry]:
-    cells = {(cell.target, cell.id): cell for cell in results.cells}
+    baseline_of = baseline_finder(results.cells)
     matrix = "./" * results.matrix.startswith("-") + results.matrix
 
     def entry(number: int, cell: Cell) -> Entry:
-        baseline = cells.get((cell.target, cell.id._replace(environment=cell.baseline or "")))
+        baseline = baseline_of(cell)
         command = shlex.join(["trtmatrix", "run", matrix, "--only", str(cell.id)])
         changed = differences(baseline, cell, results.environments) if baseline else []
         return Entry(cell, f"cell-{number}", baseline, changed, command, _files(cell, folder))
@@ -78,29 +80,29 @@ def _entries(results: Results, folder: Path) -> list[Entry]:
 def _other_differences(entries: list[Entry]) -> dict[tuple[str | None, str], list[str]]:
     """By target and environment, the names of what differs from the baseline besides the release."""
     return {
-        key: [what for entry in own for what, *_ in entry.differences if what not in ("source", "runtime")]
-        for key, own in grouped(entries, lambda entry: (entry.cell.target, entry.cell.environment)).items()
+        key: [what for entry in alike for what, *_ in entry.differences if what not in ("source", "runtime")]
+        for key, alike in grouped(entries, lambda entry: (entry.cell.target, entry.cell.environment)).items()
     }
 
 
 def _files(cell: Cell, folder: Path) -> dict[str, str]:
     if cell.folder is None:
         return {}
-    names = (name for name in ("worker.log", "layers.json") if (folder / cell.folder / name).is_file())
+    names = (name for name in (WORKER_LOG, LAYERS_FILE) if (folder / cell.folder / name).is_file())
     return {name: "./" + quote(f"{cell.folder}/{name}") for name in names}
 
 
 def _networks(entries: list[Entry], folder: Path) -> dict[str, str]:
-    read = cache(lambda name: read_network(folder / name / "layers.json") if name else [])
+    read = cache(partial(load_layers, folder))
 
     def view(entry: Entry) -> str:
         network = read(entry.cell.folder)
         baseline = read(entry.baseline.folder) if network and entry.baseline else []
-        rows = lined_up(network, baseline) if baseline else network
+        rows = network_rows(network, baseline)
         markup: str = macros("layers.html").network(rows, entry.baseline if baseline else None)
         return markup
 
-    return _within(_NETWORK_BYTES, [entry for entry in entries if "layers.json" in entry.files], view)
+    return _within(_NETWORK_BYTES, [entry for entry in entries if LAYERS_FILE in entry.files], view)
 
 
 def _within(budget: int, entries: list[Entry], make: Callable[[Entry], str]) -> dict[str, str]:

@@ -3,13 +3,12 @@
 from dataclasses import dataclass
 from typing import NamedTuple, get_args
 
-from trtmatrix.config.cells import DEFAULT_SHAPE
-from trtmatrix.config.settings import Precision
-from trtmatrix.report import words
+from trtmatrix.core import words
+from trtmatrix.core.cells import DEFAULT_SHAPE, Precision
+from trtmatrix.core.grouping import grouped
+from trtmatrix.core.results import Cell, Results
 from trtmatrix.report.charts import Axis, axis, time_axis
-from trtmatrix.report.grouping import grouped
 from trtmatrix.report.overview import urgency
-from trtmatrix.results import Cell, Results
 
 
 class Dot(NamedTuple):

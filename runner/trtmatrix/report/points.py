@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-from trtmatrix.config.cells import DEFAULT_SHAPE
-from trtmatrix.report import words
-from trtmatrix.report.grouping import grouped
-from trtmatrix.results import Cell, Finding
+from trtmatrix.core import words
+from trtmatrix.core.cells import DEFAULT_SHAPE
+from trtmatrix.core.grouping import grouped
+from trtmatrix.core.results import Cell, Finding
 
 BLOCKS, UNDECIDED, NOT_TESTED = "Blocks", "Undecided", "Not tested"
 FIXED, WAIVED, WARNINGS = "Fixed", "Waived", "Warnings"
@@ -58,13 +58,18 @@ def points_of(cells: list[Cell]) -> dict[str, list[Point]]:
         if entries
     }
     # What blocks or leaves undecided keeps naming each model.
-    return {heading: _folded(own) if heading in (FIXED, WARNINGS) else own for heading, own in points.items()}
+    return {
+        heading: _folded(alike) if heading in (FIXED, WARNINGS) else alike
+        for heading, alike in points.items()
+    }
 
 
 def _folded(points: list[Point]) -> list[Point]:
     """A sentence that holds word for word for several models is said once."""
     alike = grouped(points, lambda point: point.text if point.shared else id(point))
-    return [own[0]._replace(cells=[cell for point in own for cell in point.cells]) for own in alike.values()]
+    return [
+        alike[0]._replace(cells=[cell for point in alike for cell in point.cells]) for alike in alike.values()
+    ]
 
 
 def _latency_change(cell: Cell) -> float:
@@ -92,15 +97,13 @@ def sentence(finding: Finding) -> str:
     text = finding.message.rstrip(". ") + "."
     if finding.nodes and not all(node in text for node in finding.nodes):
         text += f" At {words.some(finding.nodes)}."
-    if finding.also_in_baseline and "also in the baseline" not in text.lower():
-        text += " Also in the baseline."
     return f"{text} Accepted: {finding.accepted}" if finding.accepted else text
 
 
 def _where(cells: list[Cell], known_model: str | None = None) -> str:
     """Names the cells exactly, and leaves out what the reader already knows."""
     models = grouped(cells, lambda cell: cell.model)
-    parts = {model: words.some([_variant(cell) for cell in own]) for model, own in models.items()}
+    parts = {model: words.some([_variant(cell) for cell in alike]) for model, alike in models.items()}
     if list(parts) == [known_model]:
         return parts[cells[0].model]
     if len(parts) == 1:

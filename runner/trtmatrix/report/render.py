@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from trtmatrix.errors import InputError
+from trtmatrix.core.errors import InputError
+from trtmatrix.core.results import Results
 from trtmatrix.report.junit import junit
 from trtmatrix.report.markdown import summary
 from trtmatrix.report.page import report_page
 from trtmatrix.report.table import csv_text
-from trtmatrix.results import Results
 from trtmatrix.store.files import write_atomically
 from trtmatrix.store.runs import MARKER
 

@@ -2,7 +2,7 @@
 
 import json
 
-from trtmatrix.results import Results
+from trtmatrix.core.results import Results
 
 
 def schema_text() -> str:

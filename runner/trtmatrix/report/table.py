@@ -4,8 +4,8 @@ import csv
 import io
 from typing import TYPE_CHECKING, Any
 
-from trtmatrix.report import words
-from trtmatrix.results import Cell, Results
+from trtmatrix.core import words
+from trtmatrix.core.results import Cell, Results
 
 if TYPE_CHECKING:
     import pandas

@@ -5,12 +5,12 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from trtmatrix.report import words
+from trtmatrix.core import words
+from trtmatrix.core.grouping import grouped
+from trtmatrix.core.results import Cell, Results
 from trtmatrix.report.decision import Decision, decisions, headline, target_verdicts
-from trtmatrix.report.grouping import grouped
 from trtmatrix.report.overview import COLUMNS, most_pressing, row
 from trtmatrix.report.points import BLOCKS, UNDECIDED
-from trtmatrix.results import Cell, Results
 
 _MAX_ROWS = 40
 _MAX_DECISIONS = 10
@@ -43,9 +43,9 @@ def _table(cells: list[Cell]) -> Table:
     table.add_column(COLUMNS[0], overflow="fold")
     for column in COLUMNS[1:]:
         table.add_column(column, no_wrap=True, justify="left" if column in ("Result", "Varies") else "right")
-    for model, own in grouped(cells, lambda cell: cell.model).items():
+    for model, alike in grouped(cells, lambda cell: cell.model).items():
         table.add_row(Text(words.line(model, 120), "bold"))
-        for cell in own:
+        for cell in alike:
             name, state, *figures = row(cell)
             name = "  " + words.line(name.removeprefix(f"{model}/"), 120)
             table.add_row(Text(name), Text(state, _STYLES.get(state, "dim")), *map(Text, figures))

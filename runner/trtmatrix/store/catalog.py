@@ -10,7 +10,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, BaseModel
 from pydantic_core import from_json
 
-from trtmatrix.results import Verdict
+from trtmatrix.core.results import Verdict
 from trtmatrix.store.runs import MARKER, RESULTS
 
 SAMPLE = "sample"

@@ -5,8 +5,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from urllib.parse import quote
 
-from trtmatrix.errors import UnavailableError
-from trtmatrix.launch.launcher import Progress
+from trtmatrix.core.errors import UnavailableError
+from trtmatrix.core.log import Progress
 from trtmatrix.store.cache import Cache
 from trtmatrix.store.flock import locked, refuse
 

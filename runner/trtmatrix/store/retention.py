@@ -30,12 +30,12 @@ def apply_retention(keep: Retention, reports: Path, cache: Cache, matrix: str | 
 
 def _surplus(runs: list[StoredRun], limit: int, matrix: str | None) -> list[StoredRun]:
     matrix = matrix or next((run.heading.matrix for run in reversed(runs) if run.heading), "")
-    own = [run for run in runs if run.ours and run.is_of(matrix)]
-    if len(own) < limit:
+    of_matrix = [run for run in runs if run.ours and run.is_of(matrix)]
+    if len(of_matrix) < limit:
         return []
     # Runs that died before their first results never push out a real one, and go when their time has passed.
     dead = [run for run in runs if run.ours and not (run.folder / RESULTS).exists()]
-    return own[:-limit] + [run for run in dead if run.started < own[-limit].started]
+    return of_matrix[:-limit] + [run for run in dead if run.started < of_matrix[-limit].started]
 
 
 def _trim(cache: Cache, limit: int | None) -> None:

@@ -6,11 +6,15 @@ from contextlib import ExitStack, contextmanager, suppress
 from datetime import datetime
 from itertools import count
 from pathlib import Path
+from urllib.parse import quote
 
 from pydantic import ValidationError
 
-from trtmatrix.errors import InputError
-from trtmatrix.results import Results
+from trtmatrix.core.cells import CellId
+from trtmatrix.core.errors import InputError
+from trtmatrix.core.log import RUN_LOG
+from trtmatrix.core.results import LAYERS, Layer, Results
+from trtmatrix.store.cache import digest
 from trtmatrix.store.files import PARTIAL, partial_path, remove, write_atomically
 from trtmatrix.store.flock import BusyError, locked, refuse
 
@@ -18,10 +22,13 @@ MARKER = ".trtmatrix-run"
 """Says that the folder is ours, and is locked while a run uses it."""
 LATEST = "latest"
 RESULTS = "results.json"
+WORKER_LOG, LAYERS_FILE = "worker.log", "layers.json"
+"""In a cell's folder."""
+_LONGEST_PART = 40
 # What `--resume` trusts goes first, then the verdicts: removal can be interrupted too.
 _OUTPUTS = (
     *("settings.json", RESULTS, "junit.xml", "summary.md", "report.html", "results.csv"),
-    *("progress", "cells", "repro"),
+    *(RUN_LOG, "progress", "cells", "repro"),
 )
 _FORMAT: int = Results.model_fields["format"].default
 
@@ -86,6 +93,20 @@ def load_results(path: Path) -> Results:
         first = error.errors()[0]
         where = ".".join(map(str, first["loc"])) or "top level"
         raise InputError(f"{file} is damaged, or is not a run's results: {where}: {first['msg']}.") from error
+
+
+def load_layers(run_folder: Path, cell_folder: str | None) -> list[Layer]:
+    """Empty where they are missing or damaged: the verdict does not depend on them."""
+    with suppress(OSError, ValueError):
+        if cell_folder:
+            return LAYERS.validate_json((run_folder / cell_folder / LAYERS_FILE).read_bytes())
+    return []
+
+
+def folder_name(cell: CellId) -> str:
+    """Readable, unique whatever the names hold, and safe on any file system."""
+    parts = (quote(part, safe="").replace("%", "_")[:_LONGEST_PART] for part in cell)
+    return f"{'_'.join(parts).lstrip('.-')}_{digest(cell)[:6]}"
 
 
 def _claim(out: Path) -> Path:

@@ -6,15 +6,17 @@ a pointer to a private copy in the cache, and to its matrix file for when that c
 
 import json
 import os
+from importlib.metadata import version
 from pathlib import Path
 
 from trtmatrix.config.loading import load_settings
 from trtmatrix.config.settings import Settings
-from trtmatrix.errors import InputError
+from trtmatrix.core.errors import InputError
 from trtmatrix.store.cache import Cache, digest
 from trtmatrix.store.files import write_atomically
 
 _FILE = "settings.json"
+_SCHEMA = digest(version("trtmatrix"))
 
 
 def save_settings(settings: Settings, matrix: Path, folder: Path) -> None:
@@ -22,34 +24,37 @@ def save_settings(settings: Settings, matrix: Path, folder: Path) -> None:
     text = settings.model_dump_json()
     key = digest(text)
     Cache.default().entry("settings", key, lambda entry: (entry / _FILE).write_bytes(text.encode()))
-    write_atomically(folder / _FILE, json.dumps({"matrix": str(matrix.resolve()), "copy": key}))
+    write_atomically(
+        folder / _FILE, json.dumps({"matrix": str(matrix.resolve()), "copy": key, "of": _SCHEMA})
+    )
 
 
 def load_stored_settings(folder: Path) -> Settings:
     if (pointer := _pointer(folder)) is None:
         raise InputError(f"{folder} does not say which matrix it ran: {_FILE} is missing or damaged.")
-    matrix, key = pointer
+    matrix, key, schema = pointer
     if entry := Cache.default().find("settings", key):
         return Settings.model_validate_json((entry / _FILE).read_bytes())
     settings = load_settings(matrix)
-    if digest(settings.model_dump_json()) != key:
+    # Another release has other keys, so the same file gives another digest.
+    if schema == _SCHEMA and digest(settings.model_dump_json()) != key:
         raise InputError(f"{matrix} has changed since this run. Run it again.")
     return settings
 
 
 def _refuse_another_matrix(matrix: Path, folder: Path) -> None:
     """Only a resumed run has a pointer already. If its file is gone, the project may just have moved."""
-    own, _ = _pointer(folder) or (matrix, "")
-    if os.access(own, os.R_OK) and own.resolve() != matrix.resolve():
+    earlier, *_ = _pointer(folder) or (matrix,)
+    if os.access(earlier, os.R_OK) and earlier.resolve() != matrix.resolve():
         raise InputError(
-            f"The run in {folder} is of {own}, and resuming it with {matrix} would replace it. "
+            f"The run in {folder} is of {earlier}, and resuming it with {matrix} would replace it. "
             "Name that file, or the right run with --out."
         )
 
 
-def _pointer(folder: Path) -> tuple[Path, str] | None:
+def _pointer(folder: Path) -> tuple[Path, str, str | None] | None:
     try:
         pointer = json.loads((folder / _FILE).read_bytes())
-        return Path(pointer["matrix"]), pointer["copy"]
+        return Path(pointer["matrix"]), pointer["copy"], pointer.get("of")
     except (OSError, ValueError, KeyError, TypeError):
         return None

@@ -65,10 +65,10 @@ def _refuse_code(entry: dict[str, Any]) -> dict[str, Any]:
     """Keras 2 has no safe mode for .h5, and imports whatever module a .keras file names."""
     kind, module = entry.get("class_name"), entry.get("module") or "keras"
     # Keras files its own activations under `builtins`.
-    own = module.partition(".")[0] in _KERAS_MODULES or (module, kind) == ("builtins", "function")
+    from_keras = module.partition(".")[0] in _KERAS_MODULES or (module, kind) == ("builtins", "function")
     if kind == "Lambda":
         culprit = "a Lambda layer"
-    elif kind and not own:
+    elif kind and not from_keras:
         culprit = f"{module}.{entry.get('config') if kind == 'function' else kind}"
     else:
         return entry

@@ -96,13 +96,13 @@ class Repeater:
         return False
 
 
-def _distance(own: tensors.Tensors, other: tensors.Tensors) -> float:
-    if any(name not in own or own[name].shape != array.shape for name, array in other.items()):
+def _distance(outputs: tensors.Tensors, other: tensors.Tensors) -> float:
+    if any(name not in outputs or outputs[name].shape != array.shape for name, array in other.items()):
         return math.inf
     distances = [0.0]
     with np.errstate(all="ignore"):
         for name, array in other.items():
-            ours, theirs = own[name].astype(np.float64), array.astype(np.float64)
+            ours, theirs = outputs[name].astype(np.float64), array.astype(np.float64)
             apart = np.where(
                 np.isfinite(theirs),
                 np.abs(ours - theirs)

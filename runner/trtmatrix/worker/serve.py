@@ -52,16 +52,13 @@ class Requests:
 
     def load(self, job: dict[str, Any], folder: str) -> dict[str, Any]:
         """May be asked again: a warm worker can serve one model after another."""
-        self.unload()
+        vars(self).pop("_context", None)
+        vars(self).pop("_engine", None)
+        self._feeds.clear()
         start = time.perf_counter()
         self._engine = self._backend.load(Job(**job), Path(folder))
         self._context = self._engine.context()
         return {"seconds": time.perf_counter() - start}
-
-    def unload(self) -> None:
-        vars(self).pop("_context", None)
-        vars(self).pop("_engine", None)
-        self._feeds.clear()
 
     def run(self, inputs: str, outputs: str, extra: dict[str, list[float]] | None = None) -> None:
         feed = tensors.load(Path(inputs))
@@ -104,8 +101,8 @@ class Requests:
         return self._feeds[inputs]
 
 
-def main(backend: str, descriptor: str, station: str) -> None:
-    _end_with(int(station))
+def main(backend: str, descriptor: str, spawner: str) -> None:
+    _end_with(int(spawner))
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     connection = socket.socket(fileno=int(descriptor))
     connection.set_inheritable(False)
@@ -127,7 +124,7 @@ def _end_with(parent: int) -> None:
     """By the kernel's hand, since a worker that hangs in a runtime would notice nothing."""
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
     if os.getppid() != parent:
-        sys.exit("The station has ended.")
+        sys.exit("The spawner has ended.")
 
 
 def _kind(error: Exception) -> str:

@@ -8,7 +8,8 @@ from pathlib import Path
 from pydantic import TypeAdapter
 
 from trtmatrix.config.settings import Images, Model
-from trtmatrix.errors import InputError
+from trtmatrix.core.errors import InputError
+from trtmatrix.graph.staged import Dataset, StagedModel, TensorSpec
 from trtmatrix.prepare.inputs import checks
 from trtmatrix.prepare.inputs.batching import Rows, arrange, into_batches
 from trtmatrix.prepare.inputs.expected import attach_expected
@@ -20,9 +21,8 @@ from trtmatrix.prepare.inputs.sources import list_expected, list_inputs
 from trtmatrix.prepare.inputs.synthetic import synthesize
 from trtmatrix.prepare.inputs.writing import BadExpectedError, write_dataset
 from trtmatrix.prepare.model import blaming
-from trtmatrix.prepare.staged import Dataset, StagedModel, TensorSpec
-from trtmatrix.prepare.user_files import check_file, watch
 from trtmatrix.store.cache import Cache, digest
+from trtmatrix.store.user_files import check_file, watch
 
 _FORMAT = 2
 _DESCRIPTION = "dataset.json"

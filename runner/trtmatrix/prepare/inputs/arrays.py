@@ -12,8 +12,8 @@ from typing import IO, NamedTuple
 import numpy as np
 import onnx
 
-from trtmatrix.errors import InputError
-from trtmatrix.prepare.user_files import check_file
+from trtmatrix.core.errors import InputError
+from trtmatrix.store.user_files import check_file
 
 _CHUNK_ELEMENTS = 1 << 21
 

@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from trtmatrix.errors import InputError
+from trtmatrix.core.errors import InputError
+from trtmatrix.graph.staged import TensorSpec
 from trtmatrix.prepare.inputs.arrays import Array
 from trtmatrix.prepare.inputs.files import Sample
 from trtmatrix.prepare.inputs.shapes import conform, leading, show
-from trtmatrix.prepare.staged import TensorSpec
 
 MAX_BATCHES = 100_000
 Key = tuple[str, str]
@@ -38,15 +38,17 @@ class Rows:
         return not (self.shared or other.shared) and layout(self) == layout(other)
 
 
-def arrange(sample: Sample, own: Sequence[TensorSpec], wanted: Sequence[TensorSpec], notes: set[str]) -> Rows:
-    """Checks a sample against the model's `own` inputs and the `wanted` shapes, and finds its rows."""
+def arrange(
+    sample: Sample, declared: Sequence[TensorSpec], wanted: Sequence[TensorSpec], notes: set[str]
+) -> Rows:
+    """Checks a sample against the model's `declared` inputs and the `wanted` shapes, and finds its rows."""
     arrays = {spec.name: conform(sample.arrays[spec.name], spec, sample.name, notes) for spec in wanted}
     counts = {name: array.shape[0] for name, array in arrays.items() if array.shape}
     if arrays and not any(array.size for array in arrays.values()):
         shapes = ", ".join(f"'{name}' is {show(array.shape)}" for name, array in arrays.items())
         raise InputError(f"{sample.name} is empty: {shapes}.")
     by_symbol: dict[str, str] = {}
-    for spec in own:
+    for spec in declared:
         if spec.shape and isinstance(symbol := spec.shape[0], str):
             _check_same_rows(sample, counts, by_symbol.setdefault(symbol, spec.name), spec.name)
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from trtmatrix.config.section import suggest
 from trtmatrix.config.settings import Metric, Model
+from trtmatrix.graph.staged import Dataset, StagedModel
 from trtmatrix.prepare.inputs.shapes import fits, show
-from trtmatrix.prepare.staged import Dataset, StagedModel
 
 Problem = tuple[str, str]
 """The setting, and what is wrong with it."""
@@ -15,7 +15,11 @@ Problem = tuple[str, str]
 
 def against_model(model: Model, staged: StagedModel) -> Iterator[Problem]:
     inputs, outputs = [spec.name for spec in staged.inputs], [spec.name for spec in staged.outputs]
-    scored = [name for own in model.metrics for name in (own.output, own.scores, own.classes, own.count)]
+    scored = [
+        name
+        for metric in model.metrics
+        for name in (metric.output, metric.scores, metric.classes, metric.count)
+    ]
     for setting, role, named, known in (
         ("profile", "input", list(model.profile), inputs),
         ("tolerances", "output", list(model.tolerances), outputs),
@@ -37,13 +41,17 @@ def against_data(model: Model, staged: StagedModel, dataset: Dataset) -> Iterato
 
 def _profile(model: Model, staged: StagedModel, dataset: Dataset) -> Iterator[Problem]:
     for spec in staged.inputs:
-        if (own := model.profile.get(spec.name)) is None:
+        if (limits := model.profile.get(spec.name)) is None:
             continue
-        span = f"'{spec.name}' goes from {show(own.min)} to {show(own.max)}"
+        span = f"'{spec.name}' goes from {show(limits.min)} to {show(limits.max)}"
         low, high = dataset.smallest[spec.name], dataset.largest[spec.name]
-        if not (fits(own.min, spec.shape) and fits(own.max, spec.shape)):
+        if not (fits(limits.min, spec.shape) and fits(limits.max, spec.shape)):
             yield "profile", f"{span}, but the model takes {show(spec.shape)}."
-        elif len(low) != len(own.min) or np.less(low, own.min).any() or np.greater(high, own.max).any():
+        elif (
+            len(low) != len(limits.min)
+            or np.less(low, limits.min).any()
+            or np.greater(high, limits.max).any()
+        ):
             needed = show(low) if low == high else f"{show(low)} to {show(high)}"
             yield "profile", f"{span}, but its batches are {needed}. Widen it, or set shapes within it."
 

@@ -6,13 +6,13 @@ from pathlib import PurePath
 
 import onnx_ir as ir
 
-from trtmatrix.errors import InputError
+from trtmatrix.core.errors import InputError
+from trtmatrix.graph.ir_tools import infer_types
+from trtmatrix.graph.staged import StagedModel, TensorSpec
 from trtmatrix.prepare.inputs.arrays import Array
 from trtmatrix.prepare.inputs.batching import Rows
 from trtmatrix.prepare.inputs.files import Sample
 from trtmatrix.prepare.inputs.shapes import conform, layout_cause, leading, show
-from trtmatrix.prepare.ir_tools import infer_types
-from trtmatrix.prepare.staged import StagedModel, TensorSpec
 
 
 def attach_expected(inputs: list[Rows], expected: list[Sample], staged: StagedModel, notes: set[str]) -> None:
@@ -83,15 +83,23 @@ class _OutputSizes:
     def leading(self, spec: TensorSpec, rows: Rows) -> int | None:
         """None where it depends on the data."""
         shapes = {name: array.shape for (setting, name), array in rows.arrays.items() if setting == "inputs"}
-        if all(own.shape == shapes[own.name] for own in self._staged.inputs) and leading(spec) is not None:
+        if (
+            all(source.shape == shapes[source.name] for source in self._staged.inputs)
+            and leading(spec) is not None
+        ):
             return leading(spec)
         if (key := tuple(shapes.values())) not in self._inferred:
             self._inferred[key] = self._infer(shapes)
         if (shape := self._inferred[key].get(spec.name)) and isinstance(shape[0], int):
             return shape[0]
-        for own in self._staged.inputs:
-            if own.shape and spec.shape and isinstance(own.shape[0], str) and own.shape[0] == spec.shape[0]:
-                return shapes[own.name][0]
+        for source in self._staged.inputs:
+            if (
+                source.shape
+                and spec.shape
+                and isinstance(source.shape[0], str)
+                and source.shape[0] == spec.shape[0]
+            ):
+                return shapes[source.name][0]
         return leading(spec)
 
     @cached_property

@@ -8,7 +8,7 @@ from difflib import get_close_matches
 from pathlib import Path
 from urllib.parse import unquote
 
-from trtmatrix.errors import InputError
+from trtmatrix.core.errors import InputError
 from trtmatrix.prepare.inputs.arrays import Array, open_npy, open_npz, open_tensor_proto
 from trtmatrix.store.cache import content_digest
 
@@ -110,8 +110,11 @@ def _open(files: list[Path], names: Sequence[str]) -> dict[str, Array]:
     if suffix == ".pb":
         by_position = {f"{role}_{i}": name for i, name in enumerate(names) for role in ("input", "output")}
         opened = {file.stem: open_tensor_proto(file) for file in files}
-        named = {own for own, _ in opened.values()} <= set(names)
-        return {own if named else by_position.get(stem, stem): array for stem, (own, array) in opened.items()}
+        named = {stored_name for stored_name, _ in opened.values()} <= set(names)
+        return {
+            stored_name if named else by_position.get(stem, stem): array
+            for stem, (stored_name, array) in opened.items()
+        }
     raise InputError(f"{files[0]} is not a .npz, .npy or .pb file. For pictures, write {{images: FOLDER}}.")
 
 

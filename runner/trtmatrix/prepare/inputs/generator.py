@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from trtmatrix.config.settings import Function
-from trtmatrix.errors import InputError
+from trtmatrix.core.errors import InputError
 
 MAX_ITEMS = 10_000
 

@@ -8,10 +8,10 @@ from unicodedata import normalize
 
 import numpy as np
 
-from trtmatrix.errors import InputError
+from trtmatrix.core.errors import InputError
 from trtmatrix.prepare.inputs.arrays import Array, open_npy, open_npz
 from trtmatrix.prepare.inputs.batching import Rows
-from trtmatrix.prepare.user_files import check_file
+from trtmatrix.store.user_files import check_file
 
 _HEADER = re.compile(
     r"(true[ _-]?)?(label|class|target|category|y|gt|ground[ _-]?truth)s?([ _-]?(id|idx|index))?"

@@ -9,12 +9,12 @@ import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
 from trtmatrix.config.settings import Images
-from trtmatrix.errors import InputError
+from trtmatrix.core.errors import InputError
+from trtmatrix.graph.staged import TensorSpec
 from trtmatrix.prepare.inputs.arrays import Array
 from trtmatrix.prepare.inputs.files import Listing, Sample, contents, visible
 from trtmatrix.prepare.inputs.shapes import show
-from trtmatrix.prepare.staged import TensorSpec
-from trtmatrix.prepare.user_files import check_file
+from trtmatrix.store.user_files import check_file
 
 _SUFFIXES = {
     *(".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif"),
@@ -62,8 +62,11 @@ def read_pictures(listing: Listing, how: Images, specs: Sequence[TensorSpec]) ->
     for name, (file,) in listing.items():
         check_file(file)
         fixed = isinstance(width, int) and isinstance(height, int)
-        own = (how.resize, how.resize) if how.resize else (0, 0) if fixed else _upright_size(file)
-        size = (width if isinstance(width, int) else own[0], height if isinstance(height, int) else own[1])
+        natural = (how.resize, how.resize) if how.resize else (0, 0) if fixed else _upright_size(file)
+        size = (
+            width if isinstance(width, int) else natural[0],
+            height if isinstance(height, int) else natural[1],
+        )
         shape = (int(channels), size[1], size[0]) if first else (size[1], size[0], int(channels))
         array = Array.lazy(shape, partial(_decode, file, how, size, channels == 1, first))
         samples.append(Sample(name, {spec.name: array.as_row() if len(spec.shape or ()) == 4 else array}))

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import onnx_ir as ir
 
-from trtmatrix.prepare.ir_tools import constant, infer_types
+from trtmatrix.graph.ir_tools import constant, infer_types
 
 _PASSING = {"Identity", "Cast", "Reshape", "Squeeze", "Unsqueeze", "Flatten", "Expand", "Tile", "Slice"}
 _PASSING |= {"Transpose", "Split", "Gather", "GatherElements", "Pad", "ReduceMax"}

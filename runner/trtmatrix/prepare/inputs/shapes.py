@@ -6,11 +6,11 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from trtmatrix.config.settings import Shapes
-from trtmatrix.errors import InputError
+from trtmatrix.core.errors import InputError
+from trtmatrix.graph.axes import Pattern
+from trtmatrix.graph.staged import TensorSpec
 from trtmatrix.prepare.inputs.arrays import Array
-from trtmatrix.prepare.staged import TensorSpec
 
-Pattern = tuple[int | str | None, ...]
 MAX_BATCH_BYTES = 2 << 30
 
 
@@ -20,9 +20,9 @@ def with_shapes(specs: Sequence[TensorSpec], shapes: Shapes) -> list[TensorSpec]
     for name, shape in shapes.items():
         if name not in by_name:
             raise InputError(f"the model has no input '{name}'. Its inputs are {', '.join(by_name)}.")
-        if not fits(shape, own := by_name[name].shape):
-            cause = layout_cause(shape, own) or " Only dynamic axes can be chosen."
-            raise InputError(f"'{name}' cannot be {show(shape)}: the model takes {show(own)}.{cause}")
+        if not fits(shape, declared := by_name[name].shape):
+            cause = layout_cause(shape, declared) or " Only dynamic axes can be chosen."
+            raise InputError(f"'{name}' cannot be {show(shape)}: the model takes {show(declared)}.{cause}")
         by_name[name] = TensorSpec(name, by_name[name].dtype, shape)
     check_size(specs, shapes, "Choose a smaller shape.")
     return list(by_name.values())

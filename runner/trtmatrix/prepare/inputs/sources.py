@@ -7,11 +7,11 @@ from pathlib import Path
 from uuid import uuid4
 
 from trtmatrix.config.settings import Data, Function, Images, Model
-from trtmatrix.errors import InputError
+from trtmatrix.core.errors import InputError
+from trtmatrix.graph.staged import StagedModel
 from trtmatrix.prepare.inputs.files import Listing, list_samples
 from trtmatrix.prepare.inputs.generator import spool
 from trtmatrix.prepare.inputs.pictures import list_pictures
-from trtmatrix.prepare.staged import StagedModel
 from trtmatrix.store.cache import Cache
 
 

@@ -3,21 +3,22 @@
 import math
 import re
 from collections.abc import Sequence
+from typing import cast
 
 import numpy as np
 import onnx_ir as ir
 
 from trtmatrix.config.settings import Model
-from trtmatrix.errors import InputError
+from trtmatrix.core.errors import InputError
+from trtmatrix.graph.axes import Shape, guess_shapes
+from trtmatrix.graph.lineage import inlined
+from trtmatrix.graph.staged import StagedModel, TensorSpec
 from trtmatrix.prepare.inputs.arrays import Array
 from trtmatrix.prepare.inputs.files import Sample
 from trtmatrix.prepare.inputs.roles import Role, find_roles
-from trtmatrix.prepare.inputs.shapes import check_size, fits, leading, show
-from trtmatrix.prepare.lineage import inlined
-from trtmatrix.prepare.staged import StagedModel, TensorSpec
+from trtmatrix.prepare.inputs.shapes import check_size, fits, show
 
 _ROWS = 2  # The fewest that can show one row leaking into another.
-_SIDE, _SEQUENCE, _AUDIO_SAMPLES = 224, 32, 16_000
 _SMALL_INTEGERS = 10
 
 
@@ -42,57 +43,20 @@ def _sequence_length(shape: tuple[int, ...]) -> int:
 
 
 def _choose_shapes(
-    model: Model, own: Sequence[TensorSpec], wanted: Sequence[TensorSpec]
-) -> dict[str, tuple[int, ...]]:
-    """Axes of one name get one size, so a shape for one input settles its companions."""
-    patterns, sizes = {}, {}
-    for declared, spec in zip(own, wanted, strict=True):
-        pattern = spec.shape
-        if spec == declared and spec.name in model.profile and fits(model.profile[spec.name].opt, pattern):
-            pattern = model.profile[spec.name].opt
-        if pattern is None:
+    model: Model, declared: Sequence[TensorSpec], wanted: Sequence[TensorSpec]
+) -> dict[str, Shape]:
+    given: dict[str, Shape] = {}
+    for original, spec in zip(declared, wanted, strict=True):
+        if spec != original:
+            given[spec.name] = cast(Shape, spec.shape)
+        elif spec.name in model.profile and fits(model.profile[spec.name].opt, spec.shape):
+            given[spec.name] = model.profile[spec.name].opt
+        elif spec.shape is None:
             raise InputError(
                 f"the model does not say how many axes '{spec.name}' has. Give inputs or shapes."
             )
-        patterns[spec.name] = pattern
-        for symbol, size in zip(declared.shape or (), pattern, strict=False):
-            if isinstance(symbol, str) and isinstance(size, int):
-                sizes[symbol] = size
-    chosen = [pattern for spec in own if (pattern := patterns[spec.name]) != spec.shape]
-    static = (leading(spec) for spec in own if len(spec.shape or ()) > 1)
-    rows = next(
-        (size for size in (*(pattern[0] for pattern in chosen), *static) if isinstance(size, int)), _ROWS
-    )
-
-    def size_of(spec: TensorSpec, axis: int) -> int:
-        size = patterns[spec.name][axis]
-        if isinstance(size, int):
-            return size
-        if size in sizes:
-            return sizes[size]
-        if size and "+" in size:  # As in "past_sequence_length + 1".
-            terms = [term.strip() for term in size.split("+")]
-            return sum(int(term) if term.isdigit() else sizes.setdefault(term, _SEQUENCE) for term in terms)
-        # Some exporters name every axis apart, so a companion of the same rank is the best guide.
-        guides = (pattern[axis] for pattern in chosen if len(pattern) == len(patterns[spec.name]))
-        guess = next((size for size in guides if isinstance(size, int)), None)
-        guess = guess or _usual_size(patterns[spec.name], axis, rows)
-        return sizes.setdefault(size, guess) if size else guess
-
-    return {
-        spec.name: tuple(size_of(spec, axis) for axis in range(len(patterns[spec.name]))) for spec in wanted
-    }
-
-
-def _usual_size(pattern: tuple[int | str | None, ...], axis: int, rows: int) -> int:
-    symbol = str(pattern[axis]).lower()
-    if "batch" in symbol or (axis == 0 and not re.search("seq|time|len", symbol)):
-        return rows
-    if "channel" in symbol or (len(pattern) == 4 and axis == 1 and not isinstance(pattern[3], int)):
-        return 3
-    if "sample" in symbol:
-        return _AUDIO_SAMPLES
-    return _SIDE if len(pattern) == 4 and not re.search("seq|past|len", symbol) else _SEQUENCE
+    shapes = guess_shapes(declared, given, _ROWS)
+    return {spec.name: shapes[spec.name] for spec in wanted}
 
 
 def _draw(

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
-from trtmatrix.errors import InputError
+from trtmatrix.core.errors import InputError
+from trtmatrix.graph.staged import Batch, Dataset, StagedModel
 from trtmatrix.prepare.inputs.arrays import Array
 from trtmatrix.prepare.inputs.batching import Key, Rows
 from trtmatrix.prepare.inputs.shapes import check_size
-from trtmatrix.prepare.staged import Batch, Dataset, StagedModel
 from trtmatrix.worker.tensors import file_name
 
 _COPY_BYTES = 1 << 24

@@ -1,1 +1,1 @@
-"""Stored runs over time: steps in a cell's history, and reports/index.html."""
+"""reports/index.html: the stored runs over time."""

@@ -7,9 +7,9 @@ from os import fsencode
 from pathlib import Path
 from urllib.parse import quote
 
+from trtmatrix.checks.history.series import History, Key, Machine, read_history
+from trtmatrix.checks.history.steps import QUANTITIES, Step, steps_of
 from trtmatrix.report.history.plots import Plot, plot
-from trtmatrix.report.history.series import History, Key, Machine, read_history
-from trtmatrix.report.history.steps import QUANTITIES, Step, steps_of
 from trtmatrix.report.html import render
 from trtmatrix.store.catalog import StoredRun, matrix_name, stored_runs
 from trtmatrix.store.files import write_atomically

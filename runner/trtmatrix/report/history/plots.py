@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from trtmatrix.checks.history.series import Point
+from trtmatrix.checks.history.steps import Quantity, Step
 from trtmatrix.report.charts import Axis, axis
-from trtmatrix.report.history.series import Point
-from trtmatrix.report.history.steps import Quantity, Step
 
 _MARKS = 12
 _HEADROOM = {"latency": 1.08, "error": 4.0}

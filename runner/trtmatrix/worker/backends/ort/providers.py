@@ -67,10 +67,10 @@ def open_session(job: Job, folder: Path, options: onnxruntime.SessionOptions) ->
             "Install onnxruntime-gpu, without onnxruntime beside it"
         )
     cache = {"trt_engine_cache_enable": "True", "trt_engine_cache_path": str(folder)}
-    own = {CPU: {}, CUDA: settings(CUDA, job), TENSORRT: {**settings(TENSORRT, job), **cache}}
+    by_provider = {CPU: {}, CUDA: settings(CUDA, job), TENSORRT: {**settings(TENSORRT, job), **cache}}
     log = LogWatch()
     try:
-        session = _create(job.model, options, [(name, own[name]) for name in chain])
+        session = _create(job.model, options, [(name, by_provider[name]) for name in chain])
     except NoKernel as error:
         if job.precision == "bf16":
             raise UnsupportedError(

@@ -36,7 +36,13 @@ _MOVES_DATA = {"Reformat", "NoOp", "Constant", "FinishNvmRegion"}
 def from_inspector(information: dict[str, Any], network_layers: list[str], allows_tf32: bool) -> list[Layer]:
     known = {name for name in network_layers if not name.startswith("(Unnamed Layer")}
     entries = [{"Name": entry} if isinstance(entry, str) else entry for entry in information["Layers"]]
-    return [_layer(entry, known, allows_tf32) for entry in entries]
+    layers = [_layer(entry, known, allows_tf32) for entry in entries]
+    # The reshapes and copies that TensorRT puts around a layer inherit its nodes, and do none of their work.
+    computed = {node for layer in layers if layer["type"] not in _MOVES_DATA for node in layer["nodes"]}
+    for layer in layers:
+        if layer["type"] in _MOVES_DATA:
+            layer["nodes"] = [node for node in layer["nodes"] if node not in computed]
+    return layers
 
 
 def nodes_in_metadata(metadata: str) -> list[str]:

@@ -35,8 +35,8 @@ class _Log(trt.ILogger):  # type: ignore[misc, unused-ignore]
             sys.stderr.write(f"[TensorRT] {severity.name}: {message}\n")
         if level <= _ERROR:
             # An error from one of TensorRT's own threads may belong to any of ours.
-            own = self._listeners.get(threading.get_ident())
-            for errors in list(self._listeners.values()) if own is None else [own]:
+            of_thread = self._listeners.get(threading.get_ident())
+            for errors in list(self._listeners.values()) if of_thread is None else [of_thread]:
                 errors.append(message.strip())
 
     @contextmanager

@@ -1,0 +1,1 @@
+"""Each check measures one property of a cell and returns a result."""

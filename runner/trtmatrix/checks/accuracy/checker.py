@@ -1,0 +1,148 @@
+"""Says what a model should give at one precision, and judges outputs against that."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from trtmatrix.config.settings import Tolerance
+from trtmatrix.core.arrays import Array
+from trtmatrix.core.traits import OutputTraits, Traits
+from trtmatrix.graph.rounding import CONTROLS, UNROUNDED, controls
+from trtmatrix.graph.staged import Batch, Graph
+from trtmatrix.judge.difference import is_float
+from trtmatrix.judge.evidence import Evidence, RoundedRun
+from trtmatrix.judge.levels import Level
+from trtmatrix.judge.outputs import Fault, faults
+from trtmatrix.runtime.evaluator import Evaluator, NoReferenceError
+from trtmatrix.runtime.references import References
+from trtmatrix.worker import tensors
+from trtmatrix.worker.tensors import Tensors
+
+# Each width rounds differently, which gives independent looks at the noise. Two are enough to pass an
+# output; all are asked before one is failed. The coarse ones reveal ties and thresholds nearby.
+_FIRST_WIDTHS = (0, 1)
+_ALL_WIDTHS = (*_FIRST_WIDTHS, 2, -1, -2, -3)
+# Those may all move a near tie apart, or only as far as a round threshold. So behind a comparison or a
+# choice, the errors are also applied in both directions, and a little further.
+_TIE_WIDTHS, _TIE_GAINS = (-2, -3, -4), (1.25, -1.25)
+
+
+@dataclass(frozen=True)
+class OutputChecker:
+    references: References
+    level: Level
+    graph: Graph | None
+    """The graph whose sensitivity to rounding sets the limits."""
+    source: Evaluator | None
+    """Where the truth comes from. None: each batch's `expected`."""
+    tolerances: Mapping[str, Tolerance] = field(default_factory=dict)
+    quantized: Graph | None = None
+    """For a runtime that quantizes by itself: a graph whose loss shows what quantizing may cost."""
+    detections: frozenset[str] = frozenset()
+    """Outputs that the user says are sets of rows."""
+
+    @property
+    def traits(self) -> Traits:
+        traits = self.references.traits(self.graph) if self.graph else Traits()
+        picked = dict.fromkeys(self.detections, OutputTraits(selected=True, stepwise=True))
+        return traits.model_copy(update={"outputs": traits.outputs | picked})
+
+    @property
+    def ignored(self) -> list[str]:
+        waived = [name for name, tolerance in self.tolerances.items() if tolerance.ignore]
+        return waived + [name for name, output in self.traits.outputs.items() if output.random]
+
+    def truth(self, batch: Batch) -> Tensors:
+        """Raises NoReferenceError."""
+        folder = self.source.outputs(batch.inputs) if self.source else batch.expected
+        assert folder
+        ignored = self.ignored
+        return {name: array for name, array in tensors.mapped(folder).items() if name not in ignored}
+
+    def evidence(self, batch: Batch, thorough: bool = False) -> Evidence:
+        truth = self.truth(batch)
+        unrounded: Tensors = {}
+        runs: list[RoundedRun] = []
+        # `expected` can judge a model that the reference runtime cannot run, with assumed limits.
+        with suppress(NoReferenceError):
+            if self.graph:
+                runs = self._rounded_runs(
+                    self.graph, batch.inputs, _ALL_WIDTHS if thorough else _FIRST_WIDTHS
+                )
+                if thorough and any(output.stepwise for output in self.traits.outputs.values()):
+                    for gain in _TIE_GAINS:
+                        runs += self._rounded_runs(self.graph, batch.inputs, _TIE_WIDTHS, gain)
+                unrounded = self._unrounded(self.graph, batch.inputs)
+            if self.quantized:
+                runs.append(RoundedRun(unrounded | self._unrounded(self.quantized, batch.inputs)))
+        if runs and unrounded and self.source is None and (stored := _stored_in_fp16(truth, unrounded)):
+            runs.append(RoundedRun(unrounded | stored, 2 / self.level.margin))
+        rounded, tolerances = tuple(runs) if unrounded else (), dict(self.tolerances)
+        return Evidence(
+            self.level,
+            truth,
+            unrounded,
+            rounded,
+            self.traits.outputs,
+            tolerances,
+            batch.size,
+            rolled=self._rolled(batch.inputs) if unrounded else {},
+            has_quantizers="int8" in self.traits.types,
+        )
+
+    def judge(self, batch: Batch, got: Tensors) -> tuple[dict[str, Fault], Evidence]:
+        """The wrong outputs, and the evidence that they were judged on."""
+        evidence = self.evidence(batch)
+        if found := faults(got, evidence):
+            evidence = self.evidence(batch, thorough=True)
+            found = faults(got, evidence)
+        return found, evidence
+
+    def _rounded_runs(
+        self, graph: Graph, inputs: Path, widths: tuple[int, ...], gain: float = 1
+    ) -> list[RoundedRun]:
+        runs = []
+        for extra in widths:
+            with suppress(NoReferenceError):  # Coarse rounding can push an index out of range.
+                folder = self.references.rounded(graph, gain != 1).outputs(
+                    inputs, {CONTROLS: controls(self.level.bits, extra, gain)}
+                )
+                runs.append(RoundedRun(tensors.mapped(folder), 2.0**extra / abs(gain)))
+        return runs
+
+    def _unrounded(self, graph: Graph, inputs: Path) -> Tensors:
+        exact = self.references.exact(graph)
+        at_hand = self.source is exact or graph is self.quantized
+        if at_hand and not any(output.deciders for output in self.traits.outputs.values()):
+            return tensors.mapped(exact.outputs(inputs))
+        return tensors.mapped(self.references.rounded(graph, False).outputs(inputs, {CONTROLS: UNROUNDED}))
+
+    def _rolled(self, inputs: Path) -> Tensors:
+        if self.graph and any(
+            output.selected and not output.scores for output in self.traits.outputs.values()
+        ):
+            with suppress(NoReferenceError):
+                return tensors.mapped(self.references.rolled(self.graph).outputs(inputs))
+        return {}
+
+
+def _stored_in_fp16(expected: Tensors, exact: Tensors) -> Tensors:
+    """For expected outputs that were saved as FP16: what that does to the exact ones."""
+
+    def in_fp16(array: Array) -> Array:
+        with np.errstate(over="ignore"):
+            return array.astype(np.float16).astype(array.dtype)
+
+    samples = {
+        name: array.reshape(-1)[:4096]
+        for name, array in expected.items()
+        if is_float(array) and name in exact
+    }
+    return {
+        name: in_fp16(exact[name])
+        for name, sample in samples.items()
+        if np.array_equal(sample, in_fp16(sample))
+    }

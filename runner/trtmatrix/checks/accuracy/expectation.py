@@ -1,0 +1,60 @@
+"""What one cell should give, and who says so."""
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from trtmatrix.checks.accuracy.checker import OutputChecker
+from trtmatrix.graph.convert import ConversionError
+from trtmatrix.judge.levels import level_of
+from trtmatrix.judge.metrics import outputs_read_as_sets
+from trtmatrix.runtime.context import RunContext
+from trtmatrix.runtime.evaluator import Evaluator
+from trtmatrix.runtime.ready import ReadyCell
+from trtmatrix.runtime.references import ONNX_RUNTIME, TENSORFLOW
+
+
+@dataclass(frozen=True)
+class Expectation:
+    original: OutputChecker
+    """Judges against the model as the user gave it."""
+    against: str
+    """What that takes as the truth, in words."""
+    checker: OutputChecker
+    """Judges what the runtime answers for. Quantizing is meant to lose something, so that is left out."""
+    ideal: Evaluator | None
+    """Computes the cell's own graph exactly as it is typed, where that is not the model as given."""
+
+    @property
+    def quantized(self) -> bool:
+        return self.checker.source is not self.original.source
+
+
+def expectation_of(context: RunContext, cell: ReadyCell) -> Expectation:
+    references, model, graph = context.references, cell.model, cell.graph
+    if cell.dataset.batches[0].expected:
+        source, against = None, "the expected outputs"
+    elif model.saved_model:
+        source, against = references.tensorflow(model.saved_model), TENSORFLOW
+    else:
+        assert model.graph
+        source, against = references.exact(model.graph), ONNX_RUNTIME
+    level = level_of(cell.id.precision, references.traits(model.graph).types if model.graph else set())
+    sets = (outputs_read_as_sets(metric, model.outputs[0].name) for metric in cell.plan.model.metrics)
+    original = checker = OutputChecker(
+        references,
+        level,
+        model.graph,
+        source,
+        cell.plan.model.tolerances,
+        detections=frozenset().union(*sets),
+    )
+    ideal = references.as_typed(graph) if graph and graph != model.graph else None
+    if cell.id.precision in ("int8", "fp8"):
+        if graph and ideal:
+            ideal = references.exact(graph)
+            checker = replace(original, graph=graph, source=ideal)
+        elif cell.job.method == "flags":
+            with suppress(ConversionError):
+                quantized = context.materials.variant(cell.id.model, "int8", cell.id.shape)
+                checker = replace(original, quantized=quantized)
+    return Expectation(original, against, checker, ideal)

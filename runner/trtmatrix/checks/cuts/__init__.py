@@ -1,0 +1,1 @@
+"""Cuts parts out of a graph, and finds the smallest that shows a fault."""

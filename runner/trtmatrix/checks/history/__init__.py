@@ -1,0 +1,1 @@
+"""Steps in a cell's own stored runs."""

@@ -1,0 +1,1 @@
+"""How fast cells are, side by side."""

@@ -1,0 +1,91 @@
+"""Times loaded models in short turns, so that the machine's drift falls on all alike."""
+
+import os
+import random
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import median
+
+from trtmatrix.config.settings import Environment
+from trtmatrix.core.errors import FailureError
+from trtmatrix.core.results import Failure
+from trtmatrix.judge.latency import Sample
+from trtmatrix.judge.speed import END_TO_END, best_kind
+from trtmatrix.runtime.runner import ModelRunner
+
+Slices = dict[str, list[list[float]]]
+"""For each kind of time, the iterations' milliseconds, turn by turn."""
+
+_TURN_MS = 5
+_MOST_ITERATIONS = 100
+# A processor shares its time with the rest of the machine, so it takes more turns to cancel the drift.
+_GPU_TURNS, _CPU_TURNS, _FEWEST_TURNS = 5, 25, 2
+_MOST_MS_PER_PROCESS = 600
+
+
+@dataclass(frozen=True, eq=False)
+class LoadedModel:
+    runner: ModelRunner
+    environment: Environment
+    inputs: Path
+    cuda_graph: bool
+    judged: bool = True
+    """Otherwise a few turns will do."""
+    group: Hashable = None
+    """Those that are compared with each other take their turns next to each other."""
+
+    def time(self, iterations: int) -> dict[str, list[float]]:
+        return self.runner.time(self.inputs, iterations, self.cuda_graph)
+
+
+def time_in_turns(models: Sequence[LoadedModel]) -> list[Slices | Failure]:
+    # Processors differ in speed from moment to moment, so single-threaded models share one.
+    processor = random.choice(sorted(os.sched_getaffinity(0)))
+    slices: dict[LoadedModel, Slices] = {model: {} for model in models}
+    failures: dict[LoadedModel, Failure] = {}
+    left: dict[LoadedModel, list[int]] = {}
+    pending = list(models)
+    while pending:
+        for model in _shuffled(pending):
+            try:
+                if model not in left:
+                    left[model] = _warm_up(model, processor)
+                else:
+                    for kind, times in model.time(left[model].pop()).items():
+                        slices[model].setdefault(kind, []).append(times)
+            except FailureError as error:
+                failures[model] = error.failure
+        pending = [model for model in pending if model not in failures and left[model]]
+    return [failures.get(model) or slices[model] for model in models]
+
+
+def quick_medians(runners: Sequence[ModelRunner], environment: Environment, inputs: Path) -> list[float]:
+    """From one process each, so they inform and decide no verdict. Raises FailureError."""
+    graph = all([runner.capture(inputs) for runner in runners])  # noqa: C419
+    medians = []
+    for timed in time_in_turns([LoadedModel(runner, environment, inputs, graph) for runner in runners]):
+        if isinstance(timed, Failure):
+            raise FailureError(timed)
+        sample = Sample(0, timed)
+        medians.append(median(sample.medians(best_kind({0: sample}))))
+    return medians
+
+
+def _warm_up(model: LoadedModel, processor: int) -> list[int]:
+    """The iterations of each of its turns."""
+    on_gpu = model.environment.on_gpu
+    if not on_gpu and model.environment.threads == 1:
+        model.runner.pin([processor])
+    ms = max(model.time(1)[END_TO_END][0], 1e-3)
+    iterations = max(1, min(round(_TURN_MS / ms), _MOST_ITERATIONS))
+    if on_gpu:
+        model.time(iterations)  # Clocks rise under load.
+    most = _CPU_TURNS if model.judged and not on_gpu else _GPU_TURNS
+    budget = _MOST_MS_PER_PROCESS if model.judged else _TURN_MS * _GPU_TURNS
+    return [iterations] * max(_FEWEST_TURNS, min(most, int(budget / ms)))
+
+
+def _shuffled(models: Sequence[LoadedModel]) -> list[LoadedModel]:
+    places = {model.group: random.random() for model in models}
+    return sorted(models, key=lambda model: (places[model.group], random.random()))

@@ -1,0 +1,83 @@
+"""A whole run: from matrix.yaml to the reports, the history and the hook."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
+
+from trtmatrix.checks.history.steps import fresh_steps
+from trtmatrix.commands.schedule.hook import notify_change
+from trtmatrix.config.loading import load_settings
+from trtmatrix.config.plan import CellPlan, expand, plan_cells
+from trtmatrix.core.log import Progress, hide, logged, logging_to
+from trtmatrix.core.results import Results
+from trtmatrix.fleet import cluster, gpus
+from trtmatrix.judge.verdict import waived
+from trtmatrix.launch.newest import follow_newest
+from trtmatrix.pipeline import local
+from trtmatrix.pipeline.records import Measured, results_of
+from trtmatrix.prepare.materials import Materials
+from trtmatrix.report.history.index import write_index
+from trtmatrix.report.render import write_reports
+from trtmatrix.runtime.jobs import is_skipped
+from trtmatrix.store.cache import Cache
+from trtmatrix.store.locks import cache_in_use
+from trtmatrix.store.retention import apply_retention
+from trtmatrix.store.runs import open_run, save_results
+from trtmatrix.store.settings import save_settings
+
+
+def run_matrix(
+    matrix: Path, out: Path | None, only: str | None, resume: bool, ray: str | None, progress: Progress
+) -> tuple[Results, Path]:
+    """The results, and the run folder that holds them."""
+    started = datetime.now(UTC)
+    settings, progress = load_settings(matrix), logged(progress)
+    hide(environment.env for environment in settings.environments.values())
+    cells = expand(settings, only)
+    if ray is None:
+        wanted = {cell.environment: settings.environments[cell.environment] for cell in cells}
+        newest = {name: follow_newest(each) for name, each in wanted.items() if not is_skipped(each)}
+        settings = settings.model_copy(update={"environments": settings.environments | newest})
+    cache, reports = Cache.default(), Path("reports").resolve()
+    materials, plans = Materials(settings, cache, progress), plan_cells(settings, cells)
+    with cache_in_use(cache):
+        local.stage(materials, plans)
+        with open_run(out, reports, resume) as folder, logging_to(folder):
+            save_settings(settings, matrix, folder)
+            in_history = folder.parent == reports
+
+            def keep_partial(measured: Measured) -> None:
+                publish(results_of(measured, str(matrix), started, complete=False), folder)
+
+            measure = gpus.measure if ray is None else partial(cluster.measure, address=ray)
+            measured = measure(materials, plans, folder, resume=resume, on_interruption=keep_partial)
+            results = results_of(measured, str(matrix), started)
+            if in_history:
+                results = with_history(results, plans, reports)
+            publish(results, folder)
+    # A part of the matrix that passes is no recovery of the whole.
+    if (
+        settings.on_change
+        and only is None
+        and (problem := notify_change(settings.on_change, results, folder, reports))
+    ):
+        progress(problem)
+    apply_retention(settings.keep, reports, cache, str(matrix))
+    if in_history:
+        write_index(reports)
+    return results, folder
+
+
+def with_history(results: Results, plans: Sequence[CellPlan], reports: Path) -> Results:
+    by_id = {plan.id: plan for plan in plans}
+    cells = [
+        cell.replace(findings=[*cell.findings, *waived(steps, by_id[cell.id])])
+        for cell, steps in zip(results.cells, fresh_steps(results, reports), strict=True)
+    ]
+    return results.replace(cells=cells)
+
+
+def publish(results: Results, folder: Path) -> None:
+    save_results(results, folder)
+    write_reports(results, folder)

@@ -1,0 +1,60 @@
+"""The text of a first matrix.yaml."""
+
+import sys
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import yaml
+
+from trtmatrix.graph.axes import guess_shapes
+from trtmatrix.graph.staged import TensorSpec
+
+_BATCHES = (1, 8)
+
+
+def starter_text(name: str, path: str, inputs: Sequence[TensorSpec], environments: Mapping[str, Any]) -> str:
+    lines = [
+        "# `trtmatrix plan` shows what this would run, and `trtmatrix run` runs it.",
+        "models:",
+        f"  {_flow(name)}:",
+        f"    path: {_flow(path)}",
+        "    # Without `inputs`, seeded synthetic values are used. Real data finds more faults.",
+        "    # inputs: inputs.npz  # Arrays by name:",
+        *(f"    #   {_flow(spec.name)}: {spec.dtype} {_flow(spec.shape)}" for spec in inputs),
+    ]
+    if shapes := _shapes(inputs):
+        lines.append("    shapes:  # Guesses for the dynamic axes. Put in the sizes that you serve.")
+        lines += [f"      {shape}: {_flow(axes)}" for shape, axes in shapes.items()]
+    lines += [
+        "",
+        "environments:  # The first TensorRT is the baseline: make it the release that you ship today.",
+    ]
+    lines += [f"  {_flow(key)}: {_flow(settings)}" for key, settings in environments.items()]
+    lines += [
+        "",
+        "precisions: [fp32, tf32, fp16]  # Also bf16, int8 and fp8.",
+        "gates: {latency: 5%}  # The slowdown allowed. `off` reports latency without judging it.",
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _shapes(inputs: Sequence[TensorSpec]) -> dict[str, dict[str, list[int]]]:
+    shapes: dict[str, dict[str, list[int]]] = {}
+    for rows in _BATCHES:
+        guesses = guess_shapes(inputs, {}, rows)
+        dynamic = {
+            spec.name: list(guesses[spec.name]) for spec in inputs if guesses.get(spec.name) != spec.shape
+        }
+        if dynamic and dynamic not in shapes.values():
+            shapes[f"b{rows}"] = dynamic
+    return shapes
+
+
+def _flow(value: Any) -> str:
+    """One line of YAML, quoted where it has to be."""
+    text = yaml.safe_dump(
+        [value], default_flow_style=True, allow_unicode=True, sort_keys=False, width=sys.maxsize
+    )
+    if len(text.splitlines()) > 1:  # Double quotes turn a line break in a name into an escape.
+        text = yaml.safe_dump([value], default_flow_style=True, default_style='"', width=sys.maxsize)
+    return text.strip()[1:-1]

@@ -1,0 +1,113 @@
+"""Plans each cell once, so that no later step has to work out what it inherits."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+from trtmatrix.config.settings import Determinism, Environment, Gates, Model, Settings, Waiver
+from trtmatrix.core.cells import DEFAULT_SHAPE, CellId
+from trtmatrix.core.errors import InputError
+from trtmatrix.core.results import CheckName, FindingKind
+
+# Repeats whose number the user has not set end after this long.
+_REPEAT_SECONDS, _UNLIMITED = 0.5, 1e9
+
+
+@dataclass(frozen=True)
+class CellPlan:
+    id: CellId
+    model: Model
+    environment: Environment
+    baseline: str | None
+    gates: Gates
+    determinism: Determinism
+    waivers: tuple[Waiver, ...]
+
+    @property
+    def file(self) -> str | None:
+        """The user's own graph for this precision."""
+        return self.model.files.get(self.id.precision)
+
+    @property
+    def required(self) -> list[CheckName]:
+        required: list[CheckName] = ["execution", "accuracy", "determinism", "precision"]
+        if self.baseline:
+            required.append("baseline")
+        if self.baseline and self.gates.latency is not None and not self.waives("slower"):
+            required.append("latency")
+        return required
+
+    def waives(self, kind: FindingKind) -> bool:
+        return any(waiver.kind == kind for waiver in self.waivers)
+
+    def seconds_for(self, count: str) -> float:
+        """How long `determinism.repeats` or `determinism.rounds` may take."""
+        return _UNLIMITED if count in self.determinism.model_fields_set else _REPEAT_SECONDS
+
+
+def plan_cells(settings: Settings, cells: Sequence[CellId]) -> list[CellPlan]:
+    baselines = {name: baseline_of(settings, name) for name in settings.environments}
+    return [
+        CellPlan(
+            cell,
+            settings.models[cell.model],
+            settings.environments[cell.environment],
+            baselines[cell.environment],
+            gates_of(settings, cell.environment),
+            settings.determinism,
+            tuple(waiver for waiver in settings.accept if waiver.covers(cell)),
+        )
+        for cell in cells
+    ]
+
+
+def baseline_of(settings: Settings, name: str) -> str | None:
+    """The environment that `name` is compared with, or None if it is a baseline itself."""
+    environments = settings.environments
+    environment = environments[name]
+    if environment.baseline:
+        return None if environment.baseline == name else environment.baseline
+    if settings.baseline and environments[settings.baseline].on_gpu == environment.on_gpu:
+        chosen = settings.baseline
+    else:
+        chosen = next(key for key, other in environments.items() if other.family == environment.family)
+    # The default gives way where it names this environment as its own baseline.
+    return None if name in (chosen, environments[chosen].baseline) else chosen
+
+
+def gates_of(settings: Settings, name: str) -> Gates:
+    return (settings.environments[name].gates or Gates()).over(settings.gates)
+
+
+def comparisons(plans: Sequence[CellPlan]) -> int:
+    """How many latency verdicts these cells can get, and at least 1. Each interval is corrected for that."""
+    return max(sum("latency" in plan.required for plan in plans), 1)
+
+
+def expand(settings: Settings, only: str | None = None) -> list[CellId]:
+    """Every cell, or those that match `only` together with the baselines that they need."""
+    cells = [
+        CellId(name, environment, precision, shape)
+        for name, model in settings.models.items()
+        for shape in model.shapes or [DEFAULT_SHAPE]
+        for environment in settings.environments
+        for precision in model.precisions or settings.precisions
+    ]
+    if only is None:
+        return cells
+    chosen = {cell for cell in cells if _matches(cell, only)}
+    if not chosen:
+        raise InputError(f"--only {only} matches no cell. Cells are named like {cells[0]}.")
+    for cell in list(chosen):
+        while (baseline := baseline_of(settings, cell.environment)) is not None:
+            cell = cell._replace(environment=baseline)
+            if cell in chosen:
+                break
+            chosen.add(cell)
+    return [cell for cell in cells if cell in chosen]
+
+
+def _matches(cell: CellId, pattern: str) -> bool:
+    """A pattern names any run of whole parts: `fp16`, `trt-10*/fp16`, `encoder/*/b8`."""
+    name = f"/{cell}/"
+    return f"/{pattern}/" in name or fnmatchcase(name.lower(), f"*/{pattern.lower()}/*")

@@ -1,0 +1,1 @@
+"""Types, errors and wording that every layer shares."""

@@ -1,0 +1,47 @@
+"""How a graph's outputs may differ and still be right. `graph/` finds it out, and `judge/` allows for it."""
+
+from typing import NamedTuple
+
+from pydantic import BaseModel
+
+SCORES_PREFIX = "trtmatrix/scores/"
+"""Before the name of a tensor that a probe exposes because it decides an output."""
+
+
+class Bits(NamedTuple):
+    """The significant bits that each kind of tensor keeps. FP32 has 24."""
+
+    plain: int
+    matrix_operand: int
+    float16: int = 11
+    bfloat16: int = 8
+
+
+class OutputTraits(BaseModel):
+    scores: str | None = None
+    """For indices from ArgMax, ArgMin or TopK: the tensor that they point into, along `axis`."""
+    axis: int = 0
+    sides: list[str] = []
+    """For the result of a comparison: the two tensors that are compared."""
+    selected: bool = False
+    """Its rows were picked by value, so rounding may reorder, add or drop some."""
+    ranked: bool = False
+    """Only TopK picked them, so there are always as many."""
+    stepwise: bool = False
+    """A comparison or rounding of data lies upstream, so the smallest error can make a large step."""
+    saturating: bool = False
+    """It ends in a sigmoid, whose kernels promise an absolute error and not a relative one."""
+    random: bool = False
+
+    @property
+    def deciders(self) -> list[str]:
+        """The tensors that show how near each of its values is to a tie."""
+        return [self.scores] if self.scores else self.sides
+
+
+class Traits(BaseModel):
+    outputs: dict[str, OutputTraits] = {}
+    types: set[str] = set()
+    """The reduced precisions that the graph computes in as given: fp16, bf16, int8."""
+    narrow: bool = False
+    """Whether any tensor is FP16 or BF16, be it only a stored weight."""

@@ -1,1 +1,0 @@
-"""Drives workers: outputs, determinism probes and timing rounds."""

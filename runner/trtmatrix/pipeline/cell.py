@@ -1,0 +1,90 @@
+"""One cell's way through a run, up to the point where it is compared with others."""
+
+from concurrent.futures import wait
+from dataclasses import replace
+from importlib.metadata import version
+
+from trtmatrix.checks.accuracy.check import check_accuracy, compute_ahead
+from trtmatrix.checks.accuracy.expectation import Expectation, expectation_of
+from trtmatrix.checks.checked import CheckedCell
+from trtmatrix.checks.execution import Execution, execute
+from trtmatrix.core.check_result import CheckResult, ended
+from trtmatrix.core.errors import FailureError, UnavailableError
+from trtmatrix.core.results import Check, Failure, Record
+from trtmatrix.core.threads import in_background
+from trtmatrix.judge.evidence import Limits
+from trtmatrix.pipeline.journal import Journal
+from trtmatrix.runtime.context import CHECKED, RunContext
+from trtmatrix.runtime.ready import ReadyCell
+from trtmatrix.runtime.references import ONNX_RUNTIME
+from trtmatrix.store.cache import content_digest, digest
+
+# A second build shows how much builds differ. It is made unasked where it costs no more than this.
+_QUICK_BUILD_S = 30
+
+
+class _Alone(Record, ser_json_inf_nan="constants"):
+    """What `--resume` keeps of a cell whose group has not finished."""
+
+    results: tuple[CheckResult, ...]
+    execution: Execution | None = None
+    limits: dict[str, Limits] = {}
+
+    @property
+    def failure(self) -> Failure | None:
+        return self.results[-1].failure
+
+    @property
+    def checks(self) -> list[Check]:
+        return [result.check for result in self.results]
+
+
+def run_cell(context: RunContext, cell: ReadyCell) -> CheckedCell | tuple[CheckResult, ...]:
+    """Builds it and checks it alone. For a cell that cannot go on, only the results."""
+    expected, wanted = expectation_of(context, cell), cell.plan.determinism.builds
+    journal, key = Journal(cell.scratch / CHECKED, _Alone), key_of(cell)
+    early = in_background(lambda: _build(context, cell, wanted))
+    if (alone := journal.read(key)) is None:
+        alone = _check(context, cell, expected)
+        journal.keep(key, alone, [alone])
+    early.exception()
+    if alone.execution is None:
+        return alone.results
+    checked = CheckedCell(cell, expected, alone.execution, alone.limits, alone.results)
+    try:
+        return replace(checked, builds=_build(context, cell, wanted or (2 if checked.faults else None)))
+    except FailureError as error:
+        return (*alone.results, ended("execution", error.failure))
+
+
+def key_of(cell: ReadyCell) -> str:
+    """Covers all that the cell's own results depend on."""
+    plan = cell.plan
+    code = [content_digest(metric.python) for metric in plan.model.metrics if metric.python]
+    data = cell.model.digest, cell.dataset.digest
+    settings = plan.model, plan.determinism.model_dump(), plan.baseline
+    return digest(version("trtmatrix"), ONNX_RUNTIME, cell.key, data, code, settings)
+
+
+def _check(context: RunContext, cell: ReadyCell, expected: Expectation) -> _Alone:
+    ahead = in_background(lambda: compute_ahead(cell, expected))
+    try:
+        executed, execution = execute(context, cell, expected)
+        if execution is None:
+            return _Alone(results=(executed,))
+        accuracy, limits = check_accuracy(cell, expected)
+        return _Alone(results=(executed, accuracy), execution=execution, limits=limits)
+    except UnavailableError as error:
+        return _Alone(
+            results=(ended("accuracy", Failure(stage="start", cause="unavailable", text=str(error))),)
+        )
+    finally:
+        wait([ahead], timeout=context.settings.budgets.step)
+
+
+def _build(context: RunContext, cell: ReadyCell, wanted: int | None) -> int:
+    first = context.builds.build(cell, 0).record
+    count = 1 if first is None else wanted or (2 if first.seconds < _QUICK_BUILD_S else 1)
+    for index in range(1, count):
+        context.builds.build(cell, index)
+    return count

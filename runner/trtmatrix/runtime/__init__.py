@@ -1,0 +1,1 @@
+"""Starts workers, and has them build, load and run."""

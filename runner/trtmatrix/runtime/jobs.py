@@ -1,0 +1,132 @@
+"""Works out what a cell's workers are to run: the method, the graph and the range of shapes."""
+
+from contextlib import suppress
+from functools import cache
+
+from trtmatrix.config.plan import CellPlan
+from trtmatrix.config.settings import TENSORFLOW_BACKENDS, Environment, Model
+from trtmatrix.core.cells import Method
+from trtmatrix.core.errors import FailureError, UnavailableError
+from trtmatrix.core.redaction import without_values
+from trtmatrix.core.results import Cause, Failure, Stage
+from trtmatrix.graph.convert import ConversionError
+from trtmatrix.graph.origins import added_nodes
+from trtmatrix.graph.staged import Dataset, StagedModel
+from trtmatrix.launch.host import has_nvidia_hardware
+from trtmatrix.prepare.rows import batched_inputs, first_row
+from trtmatrix.runtime.context import RunContext
+from trtmatrix.runtime.environments import LiveEnvironment
+from trtmatrix.runtime.evaluator import NoReferenceError
+from trtmatrix.runtime.ready import ReadyCell
+from trtmatrix.worker import tensors
+from trtmatrix.worker.backend import Job
+
+_has_gpu = cache(has_nvidia_hardware)
+
+
+def is_skipped(environment: Environment) -> bool:
+    return environment.optional and environment.on_gpu and not _has_gpu()
+
+
+def make_ready(context: RunContext, plan: CellPlan) -> ReadyCell | Failure:
+    if is_skipped(plan.environment):
+        return Failure(stage="start", cause="optional", text="this host has no NVIDIA GPU")
+    try:
+        return _ready(context, plan)
+    except FailureError as error:
+        return error.failure
+    except UnavailableError as error:
+        text = without_values(str(error), plan.environment.env)
+        return Failure(stage="start", cause="unavailable", text=text)
+    except ConversionError as error:  # A precision that we cannot make is no fault of the release's.
+        return Failure(stage="convert", cause="unavailable", text=str(error))
+
+
+def nodes_added_to(context: RunContext, cell: ReadyCell) -> set[str]:
+    """By our conversion. In a graph that the user gave, every node is theirs."""
+    if cell.plan.file or not (cell.graph and cell.model.graph):
+        return set()
+    return added_nodes(cell.graph, cell.model.graph, context.cache)
+
+
+def _ready(context: RunContext, plan: CellPlan) -> ReadyCell:
+    name, _, precision, shape = plan.id
+    materials = context.materials
+    staged, dataset = materials.model(name), materials.dataset(name, shape)
+    native = plan.environment.backend in TENSORFLOW_BACKENDS
+    if native and not staged.saved_model:
+        raise _refusal("wrong-format", "TensorFlow cannot run an ONNX model")
+    live = context.environments.start(plan.id.environment, plan.environment)
+    method = _method(live, plan)
+    if not (native or staged.graph):
+        raise _refusal("error", f"The conversion to ONNX failed: {staged.conversion_error}", "convert")
+    graph = (
+        None if native else materials.variant(name, precision, shape) if method == "graph" else staged.graph
+    )
+    calibration = (
+        materials.calibration(name, shape).batches if (precision, method) == ("int8", "flags") else ()
+    )
+    job = Job(
+        model=str(graph.path if graph else staged.saved_model),
+        precision=precision,
+        method=method,
+        profile=_profile(plan.model, staged, dataset, _takes_one_row(context, live, staged, dataset)),
+        sample=str(dataset.batches[0].inputs),
+        calibration=[str(batch.inputs) for batch in calibration],
+        keep_fp32=list(plan.model.keep_fp32) if method == "flags" else [],
+        options=live.options,
+    )
+    return ReadyCell(plan, live, staged, graph, dataset, job, context.scratch_of(plan.id))
+
+
+def _method(live: LiveEnvironment, plan: CellPlan) -> Method:
+    precision, wanted, versions = plan.id.precision, plan.environment.method, live.description.versions
+    methods = live.description.precisions.get(precision)
+    where = f"{plan.environment.backend} {versions['runtime']}"
+    if not methods:
+        device = versions.get("gpu", "the CPU")
+        raise _refusal("unsupported", f"{precision} does not exist in {where} on {device}")
+    if plan.file and "graph" in methods:
+        return "graph"
+    if precision == "fp8":
+        raise _refusal("unsupported", "fp8 needs a quantized model of your own, under files: {fp8: ...}")
+    if wanted and wanted not in methods and precision not in ("fp32", "tf32"):
+        raise _refusal("unsupported", f"{where} cannot apply {precision} by method: {wanted}")
+    return wanted if wanted in methods and wanted else methods[0]
+
+
+def _refusal(cause: Cause, text: str, stage: Stage = "start") -> FailureError:
+    return FailureError(Failure(stage=stage, cause=cause, text=text))
+
+
+def _profile(
+    model: Model, staged: StagedModel, dataset: Dataset, one_row: bool
+) -> dict[str, list[list[int]]]:
+    """Tuned for the timed batch. With `one_row` the batch axis reaches down to 1, for the batch checks."""
+    first = dataset.batches[0]
+    timed, batched, profile = tensors.mapped(first.inputs), batched_inputs(first), {}
+    for name in (spec.name for spec in staged.inputs):
+        if given := model.profile.get(name):
+            profile[name] = [list(given.min), list(given.opt), list(given.max)]
+            continue
+        smallest = list(dataset.smallest[name])
+        if one_row and name in batched:
+            smallest[0] = min(smallest[0], 1)
+        profile[name] = [smallest, list(timed[name].shape), list(dataset.largest[name])]
+    return profile
+
+
+def _takes_one_row(context: RunContext, live: LiveEnvironment, staged: StagedModel, dataset: Dataset) -> bool:
+    """An axis can be declared dynamic and yet be tied to one size. A DLA takes one shape only."""
+    first = dataset.batches[0]
+    batched = batched_inputs(first)
+    fixed = any(
+        spec.shape and isinstance(spec.shape[0], int) for spec in staged.inputs if spec.name in batched
+    )
+    if fixed or first.size < 2 or staged.graph is None or live.settings.build.dla_core is not None:
+        return False
+    if live.description.builds == "none":
+        return True
+    with suppress(NoReferenceError):
+        return bool(context.references.exact(staged.graph).outputs(first_row(first, 1, context.cache)))
+    return False

@@ -1,0 +1,95 @@
+"""The reference runtimes, and the forms of a graph that they run."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+
+import onnx_ir as ir
+
+from trtmatrix.config.settings import Environment
+from trtmatrix.core.threads import once
+from trtmatrix.core.traits import Traits
+from trtmatrix.graph import editor, lineage, rounding
+from trtmatrix.graph.lineage import traits_of
+from trtmatrix.graph.staged import Graph
+from trtmatrix.graph.staging import derive_graph
+from trtmatrix.prepare.tensorflow import TENSORFLOW_REFERENCE
+from trtmatrix.runtime.deadline import Deadline
+from trtmatrix.runtime.devices import PROCESSORS
+from trtmatrix.runtime.environments import Environments
+from trtmatrix.runtime.evaluator import Evaluator, ReferenceRuntime
+from trtmatrix.store.cache import Cache, content_digest
+
+ONNX_RUNTIME = f"ONNX Runtime {version('onnxruntime')} on the CPU, unoptimised"
+TENSORFLOW = "native TensorFlow on the CPU"
+_ENVIRONMENTS = {
+    ONNX_RUNTIME: Environment(backend="onnxruntime", threads=min(PROCESSORS, 8)),
+    TENSORFLOW: TENSORFLOW_REFERENCE,
+}
+# A cached result is only as good as the code that derived its graph.
+_DERIVATION = [content_digest(Path(str(module.__file__))) for module in (rounding, lineage, editor)]
+
+
+@dataclass(frozen=True)
+class References:
+    runtimes: dict[str, ReferenceRuntime]
+    cache: Cache
+    deadline: Deadline | None = None
+
+    @classmethod
+    def of(cls, environments: Environments, cache: Cache, scratch: Path) -> "References":
+        def runtime(name: str) -> ReferenceRuntime:
+            return ReferenceRuntime(lambda: environments.start(f"({name})", _ENVIRONMENTS[name]), scratch)
+
+        return cls({name: runtime(name) for name in _ENVIRONMENTS}, cache)
+
+    def within(self, folder: Path, deadline: Deadline) -> "References":
+        """With the same workers, and keeping what they make out of the user's cache."""
+        return replace(self, cache=Cache(folder), deadline=deadline)
+
+    @once
+    def traits(self, graph: Graph) -> Traits:
+        return traits_of(graph, self.cache)
+
+    @once
+    def exact(self, graph: Graph) -> Evaluator:
+        """All in FP32, whatever the graph's types."""
+        if self.traits(graph).narrow:
+            return self._derived(graph, "exact", rounding.widen)
+        return self._evaluator(ONNX_RUNTIME, graph.path, lambda: graph.path)
+
+    @once
+    def as_typed(self, graph: Graph) -> Evaluator:
+        if self.traits(graph).narrow:
+            return self._derived(graph, "as typed", rounding.round_as_typed)
+        return self.exact(graph)
+
+    @once
+    def rounded(self, graph: Graph, with_gain: bool) -> Evaluator:
+        """Takes the extra input `rounding.CONTROLS`."""
+        scores = [name for output in self.traits(graph).outputs.values() for name in output.deciders]
+        form = "rounded with gain" if with_gain else "rounded"
+        return self._derived(graph, form, lambda model: rounding.round_on_demand(model, scores, with_gain))
+
+    @once
+    def rolled(self, graph: Graph) -> Evaluator:
+        return self._derived(graph, "rolled", rounding.roll_picks)
+
+    @once
+    def tensorflow(self, saved_model: Path) -> Evaluator:
+        return self._evaluator(TENSORFLOW, saved_model, lambda: saved_model)
+
+    def close_idle(self) -> None:
+        for runtime in self.runtimes.values():
+            runtime.close_idle()
+
+    def _derived(self, graph: Graph, form: str, edit: Callable[[ir.Model], object]) -> Evaluator:
+        key = (form, _DERIVATION)
+        model = cache(lambda: derive_graph(graph, self.cache, key, edit).path)
+        return self._evaluator(ONNX_RUNTIME, (graph.path, key), model)
+
+    def _evaluator(self, runtime: str, key: object, model: Callable[[], Path]) -> Evaluator:
+        key = (key, runtime, _ENVIRONMENTS[runtime].packages)
+        return Evaluator(self.runtimes[runtime], self.cache, key, model, self.deadline)

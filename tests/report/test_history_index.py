@@ -1,0 +1,101 @@
+import json
+from datetime import timedelta
+
+import pytest
+
+from tests.checks.nights import night, store
+from tests.report import samples
+from tests.report.browser import PHONE, chromium, scrolls_sideways, visit  # noqa: F401
+from tests.report.samples import change
+from trtmatrix.report.history.index import write_index
+from trtmatrix.store.runs import open_run, remove_run
+
+# ruff: noqa: F811
+
+
+def index_of(reports):
+    write_index(reports)
+    return reports / "index.html"
+
+
+def test_an_index_that_is_not_ours_stays(tmp_path):
+    store(tmp_path, night(0))
+    (tmp_path / "index.html").write_text("mine")
+    assert index_of(tmp_path).read_text() == "mine"
+
+
+def test_the_index_follows_the_runs(tmp_path):
+    assert not index_of(tmp_path / "missing").exists()
+    assert not index_of(tmp_path).exists()
+    run = store(tmp_path, night(0))
+    assert run.name in index_of(tmp_path).read_text()
+    remove_run(run)
+    assert "No runs are stored" in index_of(tmp_path).read_text()
+
+
+def test_damaged_runs_are_listed_and_foreign_folders_are_not(tmp_path):
+    good = store(tmp_path, night(0)) / "results.json"
+    good.write_text(json.dumps(json.loads(good.read_bytes()), sort_keys=True))
+    for number, text in enumerate(
+        [good.read_text()[:50], '{"format": 2}', night(3).model_dump_json()[:9000]]
+    ):
+        (store(tmp_path, night(number + 1)) / "results.json").write_text(text)
+    store(tmp_path, night(4, name="elsewhere"), name="sample")
+    store(tmp_path, night(5).model_copy(update={"complete": False}))
+    (tmp_path / "holiday").mkdir()
+    (tmp_path / "holiday" / "results.json").write_text("[1, 2]")
+    (tmp_path / "cron.log").touch()
+    (tmp_path / "dangling").symlink_to("nowhere")
+    with open_run(None, tmp_path, False):
+        page = index_of(tmp_path).read_text()
+    assert "6 runs" in page and page.count(">unreadable<") == 3 and page.count(">pass<") == 1
+    assert "holiday" not in page and "elsewhere" not in page
+
+
+def test_the_page_is_bounded(tmp_path):
+    results = night(0)
+    change(results, cells=results.cells[:1])
+    for number in range(1100):
+        change(results, started=results.started + timedelta(days=1))
+        change(results.cells[0].latency, median_ms=1 if number < 600 else 2)
+        store(tmp_path, results)
+    page = index_of(tmp_path).read_text()
+    assert "100 older runs left out" in page and "Latency rose 100%" in page
+    store(tmp_path, samples.large(600).model_copy(update={"started": night(2000).started}))
+    page = index_of(tmp_path).read_text()
+    assert "361 more cells not plotted" in page and len(page) < 1_500_000
+
+
+@pytest.mark.browser
+@pytest.mark.parametrize("scripts", [True, False])
+def test_a_step_is_marked_and_explained(tmp_path, visit, scripts):
+    for number in range(60):
+        store(tmp_path, night(number, 1.15, driver="590.44") if number >= 40 else night(number))
+    store(tmp_path, night(60, 3, name="orin"))
+    page = visit(index_of(tmp_path), java_script_enabled=scripts)
+    assert page.locator("section").count() == 2
+    assert page.locator("polyline").count() == 2 * 24
+    assert page.locator(".step").count() == 12
+    assert "driver 580.65 → 590.44" in page.locator(".event").inner_text()
+    page.locator("summary").click()
+    assert page.locator("tbody tr:visible").count() == 61
+    page.locator(".event b a").click()
+    assert page.url.endswith("/2025-02-10_02-30-00/report.html")
+
+
+@pytest.mark.browser
+def test_hostile_names_stay_text_and_fit_a_phone(tmp_path, visit):
+    results = samples.hostile()
+    for number in range(8):
+        change(results, started=results.started + timedelta(days=1))
+        if number == 6:
+            change(results.hosts[0], driver="<img src=x>")
+            change(results.cells[0].latency, median_ms=results.cells[0].latency.median_ms + 2)
+        store(tmp_path, results, name=f"javascript:\"'<b>#?%41 {number}")
+    page = visit(index_of(tmp_path), viewport=PHONE)
+    assert page.locator("img").count() == 0 and page.locator("script").count() == 1
+    assert "<script>alert(1)</script>" in page.locator(".card h3").first.inner_text()
+    assert page.locator(".event").count() == 1
+    assert not scrolls_sideways(page)
+    page.locator("tbody a").first.click()
+    assert page.title() == "A report"
