@@ -4,8 +4,9 @@ import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from trtmatrix.checks.accuracy.baseline import check_against_baseline, suspect_reference
+from trtmatrix.checks.accuracy.baseline import check_against_baseline
 from trtmatrix.checks.checked import CheckedCell
+from trtmatrix.checks.second_opinion import suspect_reference
 from trtmatrix.config.plan import CellPlan
 from trtmatrix.core.cells import CellId
 from trtmatrix.core.check_result import CheckResult, ended, not_applicable

@@ -1,7 +1,5 @@
 """Compares cells' outputs with each other, beyond comparing each with the reference."""
 
-from collections.abc import Sequence
-
 from trtmatrix.checks.checked import CheckedCell
 from trtmatrix.core.check_result import CheckResult, Figures, made, not_applicable
 from trtmatrix.core.results import Finding, OutputAccuracy
@@ -16,7 +14,7 @@ def check_against_baseline(cell: CheckedCell, baseline: CheckedCell) -> CheckRes
     accuracy, earlier = cell.figures.accuracy, baseline.figures.accuracy
     if not (accuracy and earlier):
         return not_applicable("baseline", "there is no reference to measure either against")
-    apart, outputs, findings = _apart(cell, baseline), [], []
+    apart, outputs, findings = apart_from(cell, baseline), [], []
     for output, before in zip(accuracy.outputs, earlier.outputs, strict=True):
         if (distance := apart.get(output.name)) and output.rel_l2 is not None:
             output = output.replace(baseline_rel_l2=finite(distance.rel_l2))
@@ -33,24 +31,6 @@ def check_against_baseline(cell: CheckedCell, baseline: CheckedCell) -> CheckRes
     return CheckResult(check=made("baseline", accuracy.samples), figures=figures, findings=findings)
 
 
-def suspect_reference(cells: Sequence[CheckedCell]) -> Finding | None:
-    """`cells` are of one model, shape and precision."""
-    if len(cells) < 2 or not all(cell.is_wrong and not cell.expected.quantized for cell in cells):
-        return None
-    first, *others = cells
-    for other in others:
-        for name, distance in _apart(other, first).items():
-            if not distance or distance.undefined or distance.non_finite or distance.mismatches:
-                return None
-            if name in first.limits and first.limits[name].exceeded_by(distance):
-                return None
-    message = (
-        f"All {len(cells)} environments agree with each other and not with {first.expected.against}. "
-        "The reference is suspect, unless they share one defect."
-    )
-    return Finding(kind="reference-suspect", severity="warning", message=message)
-
-
 def _exceeded_bound(cell: CheckedCell, output: OutputAccuracy, before: OutputAccuracy) -> float | None:
     traits = cell.expected.original.traits.outputs.get(output.name)
     if output.name in cell.ready.plan.model.tolerances or traits is None or traits.stepwise:
@@ -62,7 +42,7 @@ def _exceeded_bound(cell: CheckedCell, output: OutputAccuracy, before: OutputAcc
     return bound if noise and output.rel_l2 > bound else None
 
 
-def _apart(cell: CheckedCell, other: CheckedCell) -> dict[str, Difference | None]:
+def apart_from(cell: CheckedCell, other: CheckedCell) -> dict[str, Difference | None]:
     indices = range(len(cell.ready.dataset.batches))
     batches = [differences(cell.ready.got(index), other.ready.got(index)) for index in indices]
     parts = {name: [batch.get(name) for batch in batches] for name in batches[0]}

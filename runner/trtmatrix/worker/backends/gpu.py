@@ -1,4 +1,4 @@
-"""Device 0 as the driver sees it, for runtimes whose environments have no CUDA binding."""
+"""Device 0 as the driver sees it. This needs no CUDA binding, which not every environment has."""
 
 from __future__ import annotations
 
@@ -26,13 +26,14 @@ def find_gpu() -> Gpu:
     try:
         driver = ctypes.CDLL("libcuda.so.1")
     except OSError as error:
-        raise UnavailableError(f"the NVIDIA driver cannot be loaded: {error}") from error
+        raise UnavailableError(f"no usable NVIDIA driver and GPU: {error}") from error
 
     def call(function: str, *arguments: object) -> None:
         if status := getattr(driver, function)(*arguments):
             text = ctypes.c_char_p()
             driver.cuGetErrorString(status, ctypes.byref(text))
-            raise UnavailableError(f"no GPU can be used: {(text.value or b'').decode()} (error {status})")
+            cause = (text.value or b"").decode()
+            raise UnavailableError(f"no usable NVIDIA driver and GPU: {cause} (error {status})")
 
     def number(function: str, *arguments: object) -> int:
         result = ctypes.c_int()

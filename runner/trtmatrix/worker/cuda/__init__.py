@@ -6,6 +6,7 @@ import os
 from functools import lru_cache
 
 from ..backend import UnavailableError
+from ..backends.gpu import find_gpu
 from .device import Device, Event, Memory, Stream
 
 __all__ = ["Device", "Event", "Memory", "Stream", "open_device"]
@@ -16,6 +17,7 @@ def open_device() -> Device:
     """Device 0. cuda-python is preferred, since only it can capture graphs."""
     # The default from CUDA 12.2. Before that, every process would load every kernel of every library.
     os.environ.setdefault("CUDA_MODULE_LOADING", "LAZY")
+    find_gpu()  # Says why there is none, which each binding does in its own way.
     try:
         from .with_cuda_python import CudaPythonDevice
     except ImportError as first:

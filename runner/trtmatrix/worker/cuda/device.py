@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import re
 from abc import ABC, abstractmethod
-from pathlib import Path
 from typing import Any, Callable, ContextManager, NamedTuple
 
 import numpy as np
@@ -57,10 +55,6 @@ class Device(ABC):
 
     binding: str
     captures_graphs: bool
-    name: str
-    capability: tuple[int, int]
-    cuda_version: int
-    """The driver's, as 1000 * major + 10 * minor."""
 
     @abstractmethod
     def current(self) -> ContextManager[None]:
@@ -78,15 +72,3 @@ class Device(ABC):
 
     @abstractmethod
     def stream(self) -> Stream: ...
-
-    def versions(self) -> dict[str, str]:
-        cuda = f"{self.cuda_version // 1000}.{self.cuda_version % 1000 // 10}"
-        # The loaded library is named after its release, except on Jetson.
-        driver = re.search(r"/libcuda\.so\.(\d{3}[\d.]+)", Path("/proc/self/maps").read_text())
-        return {
-            "cuda": cuda,
-            "driver": driver.group(1) if driver else f"for CUDA {cuda}",
-            "gpu": self.name,
-            "compute_capability": "{}.{}".format(*self.capability),
-            "cuda_binding": self.binding,
-        }

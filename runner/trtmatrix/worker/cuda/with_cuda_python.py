@@ -91,22 +91,8 @@ class CudaPythonDevice(Device):
     captures_graphs = True
 
     def __init__(self) -> None:
-        try:
-            _check(driver.cuInit(0))
-            self._device = _check(driver.cuDeviceGet(0))
-        except Exception as error:  # A missing libcuda is a different exception in each release.
-            raise UnavailableError(f"no usable NVIDIA driver and GPU: {error}") from error
-        self.name = _check(driver.cuDeviceGetName(256, self._device)).split(b"\0")[0].decode()
-        self.cuda_version = _check(driver.cuDriverGetVersion())
-        attribute = driver.CUdevice_attribute
-        major, minor = (
-            _check(driver.cuDeviceGetAttribute(part, self._device))
-            for part in (
-                attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR,
-                attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR,
-            )
-        )
-        self.capability = (major, minor)
+        _check(driver.cuInit(0))
+        self._device = _check(driver.cuDeviceGet(0))
 
     @cached_property
     def _context(self) -> Any:

@@ -55,14 +55,8 @@ class PyCudaDevice(Device):
     captures_graphs = False
 
     def __init__(self) -> None:
-        try:
-            driver.init()
-            self._device = driver.Device(0)
-        except driver.Error as error:
-            raise UnavailableError(f"no usable NVIDIA driver and GPU: {error}") from error
-        self.name = self._device.name()
-        self.capability = self._device.compute_capability()
-        self.cuda_version = driver.get_driver_version()
+        driver.init()
+        self._device = driver.Device(0)
 
     @cached_property
     def _context(self) -> Any:

@@ -11,6 +11,7 @@ from weakref import WeakSet
 from ... import cuda
 from ...backend import Engine, Job
 from ...tensors import Tensors
+from ..gpu import find_gpu
 from . import layers
 from .context import ExecutionContext
 from .folder import PLAN, RUNTIME_CACHE, Network
@@ -35,7 +36,7 @@ class LoadedEngine(Engine):
         self._network = Network.load(folder)
         self._plan_bytes = (folder / PLAN).stat().st_size
         self._dla_core = job.options.get("dla_core")
-        self._allows_tf32 = job.precision != "fp32" and device.capability >= (8, 0)
+        self._allows_tf32 = job.precision != "fp32" and find_gpu().capability >= (8, 0)
         self._contexts: WeakSet[ExecutionContext] = WeakSet()
         self._engine_per_context = self._network.has_profile and not release.shared_profiles
         with device.current():
