@@ -32,6 +32,10 @@ class OutputTraits(BaseModel):
     saturating: bool = False
     """It ends in a sigmoid, whose kernels promise an absolute error and not a relative one."""
     random: bool = False
+    structural: bool = False
+    """It follows from shapes and constants alone."""
+    whole: bool = False
+    """It holds labels or counts, whatever its type."""
 
     @property
     def deciders(self) -> list[str]:

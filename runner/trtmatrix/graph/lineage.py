@@ -117,6 +117,8 @@ def _trace_output(output: ir.Value, on_data: Callable[[ir.Node], list[ir.Value]]
         stepwise=bool(steps),
         saturating=any(node.op_type == "Sigmoid" for node, _ in ends),
         random=any(map(_is_random, upstream)),
+        structural=not any(map(_is_fed, (output, *(value for node in upstream for value in node.inputs)))),
+        whole=_is_whole(output),
     )
     value = output
     while (node := value.producer()) and node.op_type in _RESHAPES and node.inputs[0]:
@@ -159,6 +161,19 @@ def _bodies(node: ir.Node) -> list[ir.Graph]:
 def _is_weight(value: ir.Value) -> bool:
     tensor = ir.convenience.get_const_tensor(value)
     return tensor is not None and tensor.size >= _FEWEST_WEIGHTS and may_be_float(value)
+
+
+def _is_fed(value: ir.Value | None) -> bool:
+    return value is not None and value.is_graph_input() and not value.is_initializer()
+
+
+def _is_whole(value: ir.Value) -> bool:
+    while may_be_float(value):
+        node = value.producer()
+        if node is None or node.op_type not in MOVES_DATA - {"Concat"} or node.inputs[0] is None:
+            return node is not None and node.op_type in ("Floor", "Ceil", "Round", "Sign")
+        value = node.inputs[0]
+    return True
 
 
 def _is_random(node: ir.Node) -> bool:

@@ -15,6 +15,7 @@ from trtmatrix.core.results import Accuracy, Finding, OutputAccuracy
 from trtmatrix.judge.difference import Difference, Differences, chunks, differences, finite, is_float, total
 from trtmatrix.judge.evidence import Limits
 from trtmatrix.judge.outputs import Fault
+from trtmatrix.judge.proof import unproven
 from trtmatrix.runtime.evaluator import NoReferenceError
 from trtmatrix.runtime.ready import ReadyCell
 
@@ -112,9 +113,14 @@ def _nothing_to_judge(cell: ReadyCell, expected: Expectation, overall: list[Diff
     waived = {name for name, tolerance in cell.plan.model.tolerances.items() if tolerance.ignore}
     if random := [name for name in expected.original.ignored if name not in waived]:
         return f"Output {random[0]} is random by design. Set tolerances: {{{random[0]}: {{ignore: true}}}}."
-    errors = [error for batch in overall for error in batch.values()]
-    if all(error and error.undefined == error.elements for error in errors) and not cell.plan.model.scored_by:
-        return "The reference's outputs are all empty, ignored or not finite, so they prove nothing."
+    if not (overall[0] or cell.plan.model.scored_by):
+        return "Every output is ignored, so nothing was compared. Give a metric under `metrics:`."
+    lacking = unproven(map(expected.checker.truth, cell.dataset.batches), expected.checker.traits.outputs)
+    for name, why in lacking.items():
+        return (
+            f"Output '{name}' {why} in the reference, so it could not show a fault. Give `inputs:` that "
+            f"bring it to life, or set tolerances: {{{name}: {{ignore: true}}}}."
+        )
     return None
 
 

@@ -1,0 +1,75 @@
+"""Whether the reference's outputs could show a fault at all. Twice nothing is still nothing."""
+
+from collections.abc import Iterable, Mapping
+from enum import Enum
+
+import numpy as np
+
+from trtmatrix.core.arrays import Array
+from trtmatrix.core.traits import OutputTraits
+from trtmatrix.judge.difference import chunks, is_defined, is_float
+from trtmatrix.judge.levels import FP32
+from trtmatrix.worker.tensors import Tensors
+
+_MOST_NAN = 0.9
+# Fewer values may all be alike by chance.
+_FEWEST_ALIKE = 16
+
+
+class _Lack(Enum):
+    """What keeps one batch's output from being evidence, the gravest first."""
+
+    EMPTY = "is empty"
+    NAN = "is nearly all NaN or infinite"
+    MASKED = "is all masked"
+    ZERO = "is all zeros"
+    ALIKE = "has one value throughout"
+    STRUCTURAL = "does not depend on the inputs' values"
+
+
+# A label of 0 or a shape is a proper result beside an output that shows the model at work.
+_EXCUSABLE = (_Lack.ALIKE, _Lack.STRUCTURAL)
+
+
+def unproven(truths: Iterable[Tensors], traits: Mapping[str, OutputTraits]) -> dict[str, str]:
+    """The outputs that could show no fault in any batch, each with words that complete "Output X ..."."""
+    lacks: dict[str, _Lack] = {}
+    proven: set[str] = set()
+    for truth in truths:
+        for name in (name for name in truth if name not in proven):
+            if lack := _lack(truth[name], traits.get(name) or OutputTraits()):
+                lacks[name] = max(lack, lacks.get(name, lack), key=list(_Lack).index)
+            else:
+                proven.add(name)
+                lacks.pop(name, None)
+        if not lacks:
+            break
+    grave = {name: lack.value for name, lack in lacks.items() if lack not in _EXCUSABLE}
+    if grave or proven or (traits and all(output.structural for output in traits.values())):
+        return grave
+    return {name: lack.value for name, lack in lacks.items()}
+
+
+def _lack(truth: Array, traits: OutputTraits) -> _Lack | None:
+    if traits.structural:
+        return _Lack.STRUCTURAL
+    if not truth.size:
+        return _Lack.EMPTY
+    lost, low, high = 0, np.inf, -np.inf
+    for _, (piece,) in chunks(truth):
+        if is_float(truth):
+            lost += int((~(piece < np.inf)).sum())
+            piece = piece[is_defined(piece)]
+        if piece.size:
+            low, high = min(low, float(piece.min())), max(high, float(piece.max()))
+    if lost >= _MOST_NAN * truth.size:
+        return _Lack.NAN
+    if low > high:
+        return _Lack.MASKED
+    many = truth.size >= _FEWEST_ALIKE
+    if max(-low, high) > (FP32.sigmoid if traits.saturating else 0):
+        padded_or_saturated = low == high and many and (traits.selected or traits.saturating)
+        return _Lack.ALIKE if padded_or_saturated else None
+    if is_float(truth) and not traits.whole:
+        return _Lack.ZERO
+    return None if (traits.scores or traits.sides) and not many else _Lack.ALIKE

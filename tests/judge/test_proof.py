@@ -1,0 +1,67 @@
+import numpy as np
+import pytest
+
+from trtmatrix.core.traits import OutputTraits
+from trtmatrix.judge.proof import unproven
+
+LOGITS = np.linspace(-3, 3, 100, dtype="f")
+TRAITS = {
+    "shape": OutputTraits(structural=True),
+    "label": OutputTraits(scores="logits", whole=True),
+    "classes": OutputTraits(whole=True, selected=True),
+    "chances": OutputTraits(saturating=True),
+    "y": OutputTraits(),
+}
+SHAPE, ZERO = np.array([1, 100]), np.array([0])
+
+
+@pytest.mark.parametrize(
+    ("y", "why"),
+    [
+        (np.zeros(100, "f"), "all zeros"),
+        (np.zeros((0, 4), "f"), "empty"),
+        (np.where(LOGITS > 2.9, LOGITS, np.nan), "NaN"),
+        (np.where(LOGITS > 0, 0, np.nan), "all zeros"),
+        (np.full(100, -np.inf), "masked"),
+    ],
+)
+@pytest.mark.parametrize("beside", [{}, {"shape": SHAPE}, {"count": ZERO}, {"logits": LOGITS}], ids=str)
+def test_no_other_output_vouches_for_one_that_shows_nothing(y, why, beside):
+    found = unproven([{"y": y} | beside], TRAITS)
+    assert list(found) == ["y"]
+    assert why in found["y"]
+
+
+@pytest.mark.parametrize(
+    "truth",
+    [
+        {"label": ZERO},
+        {"y": LOGITS, "count": ZERO, "shape": SHAPE, "mask": np.zeros(100, bool)},
+        {"y": LOGITS, "classes": np.zeros(100, "f")},
+        {"y": np.where(LOGITS > 2.9, LOGITS, -np.inf)},
+        {"y": np.where(LOGITS > 2.9, LOGITS, -1e9)},
+        {"y": np.full(100, 3e-30, "f")},
+    ],
+)
+def test_healthy_outputs_are_evidence(truth):
+    assert not unproven([truth], TRAITS)
+
+
+@pytest.mark.parametrize(
+    "truth",
+    [
+        {"shape": SHAPE},
+        {"label": np.zeros(100, int)},
+        {"classes": np.full(100, -1), "count": ZERO},
+        {"chances": np.ones(100, "f")},
+        {"chances": np.full(100, 1e-9, "f")},
+    ],
+)
+def test_padding_saturation_and_shapes_alone_are_none(truth):
+    assert unproven([truth], TRAITS).keys() == truth.keys()
+
+
+def test_one_batch_with_results_is_enough_and_the_rest_are_not_read():
+    batches = iter([{"y": LOGITS[:0]}, {"y": LOGITS}, {"y": LOGITS[:0]}])
+    assert not unproven(batches, TRAITS)
+    assert len(list(batches)) == 1
