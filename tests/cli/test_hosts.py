@@ -131,9 +131,9 @@ def test_init_without_a_gpu_leaves_something_to_run(folder):
     ("shape", "expected"),
     [
         ((2, 3), {}),
-        (("n", "tokens"), {"b1": (1, 32), "b8": (8, 32)}),
-        ((1, None, "h", "w"), {"b1": (1, 3, 224, 224)}),
-        ((1, "h", "w", 3), {"b1": (1, 224, 224, 3)}),
+        (("n", "tokens"), {"b1": (1, None), "b8": (8, None)}),
+        ((1, None, "h", "w"), {}),
+        ((1, "h", "w", 3), {}),
     ],
 )
 def test_init_fills_in_dynamic_axes(shape, expected):

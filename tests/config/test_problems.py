@@ -64,7 +64,7 @@ accept:
         (matrix("files: {fp16: a.engine}"), 2, "ONNX model"),
         (matrix("files: {fp16: m.onnx, FP16: m.onnx}"), 2, "twice"),
         (matrix("shapes: {ids: [1, 2]}"), 2, "Name each shape"),
-        (matrix("shapes: {a: {x: [0]}}"), 2, "greater than 0"),
+        (matrix("shapes: {a: {x: [-1]}}"), 2, "greater than or equal to 0"),
         (matrix("shapes: {a: {x: [100000, 100000]}}"), 2, "limit"),
         (matrix("profile: {x: {min: [2], opt: [1], max: [3]}}"), 2, "min <= opt"),
         (matrix("metrics: python"), 2, "`function: NAME`"),

@@ -1,11 +1,13 @@
 """The rules of the verdict, from the results of checks to decided cells."""
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from trtmatrix.config.plan import expand, plan_cells
 from trtmatrix.config.settings import Settings
-from trtmatrix.core.check_result import CheckResult, Figures, ended, made
-from trtmatrix.core.results import Accuracy, Failure, Finding, Probe
+from trtmatrix.core.check_result import CheckResult, Figures, ended, made, missed
+from trtmatrix.core.results import Accuracy, Failure, Finding, OutputAccuracy, Probe
 from trtmatrix.judge.verdict import decide, verdict_of
 from trtmatrix.pipeline.assemble import assemble
 
@@ -26,13 +28,21 @@ def results_of(plan, state):
         determinism={"repeats": Probe(runs=30, distinct=2 if state == "jitters" else 1)},
     )
     first, *others = (CheckResult(check=made(name, 1)) for name in plan.required)
-    return [first.replace(figures=figures, findings=FINDINGS.get(state, [])), *others]
+    later = {
+        "lost": [ended("latency", Failure(stage="inference", cause="crash", text="it crashed"))],
+        "unproven": [CheckResult(check=made("accuracy", 0))],
+    }
+    return [first.replace(figures=figures, findings=FINDINGS.get(state, [])), *others, *later.get(state, [])]
 
 
-def decided(states, environments=None, **settings):
+def planned(environments, **more):
+    matrix = Settings(models={"m": "m.onnx"}, environments=environments, precisions=["fp16"], **more)
+    return plan_cells(matrix, expand(matrix))
+
+
+def decided(states, environments=None, **more):
     environments = environments or {name: {} for name in states}
-    settings = Settings(models={"m": "m.onnx"}, environments=environments, precisions=["fp16"], **settings)
-    plans = plan_cells(settings, expand(settings))
+    plans = planned(environments, **more)
     return decide([assemble(plan, results_of(plan, states[plan.id.environment])) for plan in plans], plans)
 
 
@@ -52,6 +62,11 @@ def decided(states, environments=None, **settings):
         ("inaccurate", "inaccurate", "fail", ["inaccurate"]),
         ("inaccurate", "unsupported", "fail", ["unsupported"]),
         ("inaccurate", "unavailable", "fail", []),
+        ("failed", "failed", "fail", ["failed"]),
+        ("lost", "right", "undecided", []),
+        ("right", "lost", "fail", ["failed"]),
+        ("right", "unproven", "undecided", []),
+        ("failed", "unproven", "undecided", []),
         ("unsupported", "right", "pass", []),
         ("unsupported", "unsupported", "undecided", []),
         ("optional", "optional", "undecided", []),
@@ -93,3 +108,59 @@ def test_a_waiver_covers_only_what_it_names(scope, verdict):
 def test_a_model_that_ran_on_no_gpu_is_undecided_although_a_cpu_ran_it():
     cells = decided({"trt": "unsupported", "cpu": "right"}, {"trt": {}, "cpu": {"backend": "onnxruntime"}})
     assert verdict_of(cells) == "undecided"
+
+
+@pytest.mark.parametrize(("error", "shared"), [(0.011, True), (0.5, False)])
+def test_a_candidate_far_worse_than_its_wrong_baseline_has_a_fault_of_its_own(error, shared):
+    def wrong(plan, rel_l2):
+        accuracy = Accuracy(
+            against="", samples=1, outputs=[OutputAccuracy(name="y", passed=False, rel_l2=rel_l2)]
+        )
+        finding = Finding(kind="inaccurate", severity="fail", message=".", output="y")
+        result = CheckResult(
+            check=made("accuracy", 1), figures=Figures(accuracy=accuracy), findings=[finding]
+        )
+        return assemble(plan, [*results_of(plan, "right"), result])
+
+    plans = planned({"old": {}, "new": {}})
+    _, candidate = decide([wrong(plans[0], 0.01), wrong(plans[1], error)], plans)
+    assert candidate.findings[0].also_in_baseline == shared
+
+
+FAULT_OF = {
+    "accuracy": "inaccurate",
+    "baseline": "inaccurate",
+    "determinism": "nondeterministic",
+    "latency": "slower",
+}
+LOST = Failure(stage="inference", cause="unavailable", text="its environment was stopped")
+
+
+@settings(derandomize=True, max_examples=500, deadline=None)
+@given(st.data())
+def test_losing_a_measurement_never_makes_a_pass(data):
+    """It is missed, or empty, or it ends its cell. A baseline may also crash at any point after its start."""
+    plans = planned({"a": {}, "b": {}, "c": {"baseline": data.draw(st.sampled_from("ab"))}})
+
+    def result(name):
+        fails = name in FAULT_OF and data.draw(st.integers(0, 5)) == 0
+        findings = [Finding(kind=FAULT_OF[name], severity="fail", message=".")] if fails else []
+        return CheckResult(check=made(name, 1), findings=findings)
+
+    def verdict(results):
+        return verdict_of(decide([assemble(*pair) for pair in zip(plans, results, strict=True)], plans))
+
+    results = [list(map(result, plan.required)) for plan in plans]
+    cell = data.draw(st.integers(0, len(plans) - 1))
+    at = data.draw(st.integers(0, len(results[cell]) - 1))
+    name, before, after = plans[cell].required[at], results[cell][:at], results[cell][at + 1 :]
+    ways = [
+        [*after],
+        [missed(name, "."), *after],
+        [CheckResult(check=made(name, 0)), *after],
+        [ended(name, LOST)],
+    ]
+    if at:
+        ways.append([ended(name, LOST.replace(cause="crash"))])
+    results[cell] = before + data.draw(st.sampled_from(ways))
+    assert verdict(results) != "pass"

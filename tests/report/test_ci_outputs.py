@@ -36,7 +36,7 @@ def test_junit_tells_failures_from_undecided_cells():
     assert [root.get(name) for name in ("tests", "failures", "errors", "skipped")] == ["18", "3", "1", "0"]
     assert cases["encoder/trt-10.13/fp32/default"] == ["error"]
     assert cases["encoder/trt-11.0/tf32/default"] == ["failure"]
-    assert cases["encoder/trt-10.3/fp32/default"] == []
+    assert cases["encoder/trt-10.3/fp32/default"] == ["system-out"]
 
 
 def test_junit_skips_what_did_not_run_unless_it_was_required():

@@ -12,7 +12,7 @@ from trtmatrix.judge.determinism import Outcome, Spread, tally
 from trtmatrix.judge.difference import difference, total
 from trtmatrix.judge.evidence import Limits
 from trtmatrix.judge.levels import FP32
-from trtmatrix.prepare.rows import batched_inputs, first_row
+from trtmatrix.prepare.rows import batched_inputs, one_row
 from trtmatrix.runtime.evaluator import NoReferenceError
 from trtmatrix.runtime.ready import ReadyCell
 from trtmatrix.store.cache import Cache
@@ -35,7 +35,7 @@ def row_probes(cell: ReadyCell, checker: OutputChecker, cache: Cache) -> dict[Pr
         return dict.fromkeys(("identical-rows", "row-alone"), "the batch has one row")
 
     def probe(rows: int) -> RowProbe | str:
-        inputs = first_row(first, rows, cache)
+        inputs = one_row(first, 0, rows, cache)
         with suppress(NoReferenceError):
             if outputs := _independent_outputs(cell, checker, inputs, rows):
                 return RowProbe(inputs=inputs, rows=rows, outputs=outputs)

@@ -3,6 +3,7 @@
 from contextlib import suppress
 from pathlib import Path
 
+from trtmatrix.checks.input_trials import materials_of
 from trtmatrix.commands.run import publish
 from trtmatrix.core.errors import FailureError, InputError
 from trtmatrix.core.log import Progress, hide, logged, logging_to
@@ -10,7 +11,6 @@ from trtmatrix.core.results import Results
 from trtmatrix.explain.failures import explain_failures, traceable
 from trtmatrix.explain.layers import compare_layers
 from trtmatrix.explain.sources import refuse_changed_sources
-from trtmatrix.prepare.materials import Materials
 from trtmatrix.report.render import refuse_foreign_files
 from trtmatrix.runtime.context import RunContext, open_context
 from trtmatrix.runtime.devices import devices_locked
@@ -46,7 +46,7 @@ def _explained(results: Results, folder: Path, seconds: float, progress: Progres
         )
     settings, cache = load_stored_settings(folder), Cache.default()
     hide(environment.env for environment in settings.environments.values())
-    materials = Materials(settings, cache, progress)
+    materials = materials_of(settings, cache, progress)
     cells = compare_layers([cell.replace(explanations=[]) for cell in results.cells], folder)
     pending = [cell for cell in cells if traceable(settings, cell)]
     involved = {name for cell in pending for name in (cell.environment, cell.baseline) if name}

@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from trtmatrix.checks.history.steps import fresh_steps
+from trtmatrix.checks.input_trials import materials_of
 from trtmatrix.commands.schedule.hook import notify_change
 from trtmatrix.config.loading import load_settings
 from trtmatrix.config.plan import CellPlan, expand, plan_cells
@@ -16,7 +17,6 @@ from trtmatrix.judge.verdict import waived
 from trtmatrix.launch.newest import follow_newest
 from trtmatrix.pipeline import local
 from trtmatrix.pipeline.records import Measured, results_of
-from trtmatrix.prepare.materials import Materials
 from trtmatrix.report.history.index import write_index
 from trtmatrix.report.render import write_reports
 from trtmatrix.runtime.jobs import is_skipped
@@ -40,7 +40,7 @@ def run_matrix(
         newest = {name: follow_newest(each) for name, each in wanted.items() if not is_skipped(each)}
         settings = settings.model_copy(update={"environments": settings.environments | newest})
     cache, reports = Cache.default(), Path("reports").resolve()
-    materials, plans = Materials(settings, cache, progress), plan_cells(settings, cells)
+    materials, plans = materials_of(settings, cache, progress), plan_cells(settings, cells)
     with cache_in_use(cache):
         local.stage(materials, plans)
         with open_run(out, reports, resume) as folder, logging_to(folder):

@@ -6,7 +6,7 @@ from typing import Any
 
 import yaml
 
-from trtmatrix.graph.axes import guess_shapes
+from trtmatrix.graph.axes import is_batch_axis
 from trtmatrix.graph.staged import TensorSpec
 
 _BATCHES = (1, 8)
@@ -23,7 +23,9 @@ def starter_text(name: str, path: str, inputs: Sequence[TensorSpec], environment
         *(f"    #   {_flow(spec.name)}: {spec.dtype} {_flow(spec.shape)}" for spec in inputs),
     ]
     if shapes := _shapes(inputs):
-        lines.append("    shapes:  # Guesses for the dynamic axes. Put in the sizes that you serve.")
+        lines.append(
+            "    shapes:  # Put in the sizes that you serve. `any` is that of the inputs, or a guess."
+        )
         lines += [f"      {shape}: {_flow(axes)}" for shape, axes in shapes.items()]
     lines += [
         "",
@@ -38,16 +40,16 @@ def starter_text(name: str, path: str, inputs: Sequence[TensorSpec], environment
     return "\n".join(lines) + "\n"
 
 
-def _shapes(inputs: Sequence[TensorSpec]) -> dict[str, dict[str, list[int]]]:
-    shapes: dict[str, dict[str, list[int]]] = {}
-    for rows in _BATCHES:
-        guesses = guess_shapes(inputs, {}, rows)
-        dynamic = {
-            spec.name: list(guesses[spec.name]) for spec in inputs if guesses.get(spec.name) != spec.shape
+def _shapes(inputs: Sequence[TensorSpec]) -> dict[str, dict[str, list[int | str]]]:
+    """Only the batch size is chosen. Any guess for another axis would refuse the user's real data."""
+    dynamic = {spec.name: spec.shape for spec in inputs if spec.shape and is_batch_axis(spec.shape, 0)}
+    return {
+        f"b{rows}": {
+            name: [rows, *(size if isinstance(size, int) else "any" for size in shape[1:])]
+            for name, shape in dynamic.items()
         }
-        if dynamic and dynamic not in shapes.values():
-            shapes[f"b{rows}"] = dynamic
-    return shapes
+        for rows in (_BATCHES if dynamic else ())
+    }
 
 
 def _flow(value: Any) -> str:

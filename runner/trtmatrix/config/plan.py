@@ -19,6 +19,8 @@ class CellPlan:
     model: Model
     environment: Environment
     baseline: str | None
+    is_only_baseline: bool
+    """Others are compared with it, and it with none: its faults say nothing against an upgrade."""
     gates: Gates
     determinism: Determinism
     waivers: tuple[Waiver, ...]
@@ -53,6 +55,7 @@ def plan_cells(settings: Settings, cells: Sequence[CellId]) -> list[CellPlan]:
             settings.models[cell.model],
             settings.environments[cell.environment],
             baselines[cell.environment],
+            cell.environment in baselines.values() and not baselines[cell.environment],
             gates_of(settings, cell.environment),
             settings.determinism,
             tuple(waiver for waiver in settings.accept if waiver.covers(cell)),

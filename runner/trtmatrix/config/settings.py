@@ -31,7 +31,11 @@ Provider = Literal["cpu", "cuda", "tensorrt"]
 GpuAccess = Literal["auto", "request", "cdi", "runtime", "none"]
 Channels = Literal["rgb", "bgr"]
 MetricKind = Literal["agreement", "accuracy", "cosine", "detections", "python"]
-Shapes = dict[str, Axes[PositiveInt]]
+_AxisSize = Annotated[
+    NonNegativeInt | None, values.typed(lambda text: None if text.lower() == "any" else text)
+]
+Shapes = dict[str, Axes[_AxisSize]]
+"""An axis that is `any`, or None once loaded, takes its size from the data."""
 
 _Precision = Annotated[Precision, any_case(Precision)]
 _Precisions = Annotated[Many[_Precision], values.Distinct, values.Words]

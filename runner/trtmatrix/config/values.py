@@ -114,8 +114,8 @@ def _axes(text: str) -> list[str]:
     return re.split(r"\s*[x×,]\s*|\s+", text.lower().strip("()").rstrip(","))
 
 
-def _within_limit(axes: tuple[int, ...]) -> tuple[int, ...]:
-    if len(axes) > 32 or math.prod(axes) > MAX_ELEMENTS:
+def _within_limit(axes: tuple[int | None, ...]) -> tuple[int | None, ...]:
+    if len(axes) > 32 or math.prod(filter(None, axes)) > MAX_ELEMENTS:
         raise ValueError(f"The shape passes the limit of {MAX_ELEMENTS:,} elements and 32 axes.")
     return axes
 
@@ -206,5 +206,10 @@ Axes = Annotated[
     tuple[T, ...],
     AfterValidator(_within_limit),
     typed(_axes),
-    WithJsonSchema({"type": ["array", "string", "integer"], "items": {"type": "integer", "minimum": 0}}),
+    WithJsonSchema(
+        {
+            "type": ["array", "string", "integer"],
+            "items": {"anyOf": [{"type": "integer", "minimum": 0}, {"const": "any"}]},
+        }
+    ),
 ]

@@ -56,6 +56,10 @@ def ended(name: CheckName, failure: Failure) -> CheckResult:
     return missed(name, failure.text).replace(failure=failure)
 
 
+def failed_once(failure: Failure) -> Finding:
+    return Finding(kind="failed", severity="warning", message=f"{failure.text} It worked when tried again.")
+
+
 def figures_of(results: Iterable[CheckResult]) -> Figures:
     """A later check may add to what an earlier one measured."""
     return Figures(

@@ -157,6 +157,8 @@ class MetricResult(Record):
 class Accuracy(Record):
     against: str
     """What the outputs were judged against, in words."""
+    corrected_at: list[str] = []
+    """Nodes at which an independent runtime overruled the reference."""
     samples: int
     outputs: list[OutputAccuracy]
     metrics: list[MetricResult] = []

@@ -49,3 +49,4 @@ class Traits(BaseModel):
     """The reduced precisions that the graph computes in as given: fp16, bf16, int8."""
     narrow: bool = False
     """Whether any tensor is FP16 or BF16, be it only a stored weight."""
+    integer_products: bool = False

@@ -158,6 +158,13 @@ def accuracy(cell: Cell) -> str:
     return error(output.rel_l2)
 
 
+def metrics(cell: Cell) -> str:
+    """For example "top-1 agreement 0.25". Empty where none was asked for."""
+    return (
+        ", ".join(f"{each.name} {each.value:.4g}" for each in cell.accuracy.metrics) if cell.accuracy else ""
+    )
+
+
 def varying(cell: Cell) -> list[str]:
     """What the outputs change with, the gravest first."""
     probes = cell.determinism

@@ -22,7 +22,17 @@ from trtmatrix.worker.tensors import Tensors
 
 _FILES = Path(__file__).with_name("bundled")
 # The script builds with the very code that found the fault.
-_UNNEEDED = ("__pycache__", "boot.py", "serve.py", "spawner.py", "repeats.py", "convert*.py", "tf*.py")
+_UNNEEDED = (
+    "__pycache__",
+    "boot.py",
+    "serve.py",
+    "spawner.py",
+    "repeats.py",
+    "convert*.py",
+    "tf*.py",
+    "tvm.py",
+    "onnx_reference.py",
+)
 
 
 def write_bundle(

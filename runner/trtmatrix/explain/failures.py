@@ -70,6 +70,10 @@ def traceable(settings: Settings, cell: Cell, warnings: bool = True) -> list[Fin
         return []
     if cell.failure and cell.failure.cause == "memory":  # It runs out because of the whole model.
         return []
+    if (
+        cell.accuracy and cell.accuracy.corrected_at
+    ):  # Its nodes are known, and a search would trust the reference.
+        return []
     return [
         finding
         for finding in cell.findings

@@ -19,6 +19,7 @@ from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryFile
 
+from trtmatrix.checks.input_trials import materials_of
 from trtmatrix.config.plan import plan_cells
 from trtmatrix.core.errors import InputError, UnavailableError
 from trtmatrix.core.log import Progress, add_handler, hide
@@ -26,7 +27,6 @@ from trtmatrix.core.redaction import with_output
 from trtmatrix.core.threads import in_background
 from trtmatrix.fleet.parts import Order, Outcome
 from trtmatrix.pipeline import local
-from trtmatrix.prepare.materials import Materials
 from trtmatrix.store.cache import Cache
 from trtmatrix.store.locks import cache_in_use
 
@@ -92,7 +92,7 @@ def _converse(process: subprocess.Popen[bytes], order: Order, progress: Progress
 
 
 def _measure(order: Order, folder: Path, progress: Progress) -> Outcome:
-    materials = Materials(order.settings, Cache.default(), progress)
+    materials = materials_of(order.settings, Cache.default(), progress)
     plans = plan_cells(order.settings, order.cells)
     hide(environment.env for environment in order.settings.environments.values())
     add_handler(logging.StreamHandler(written := io.StringIO()))

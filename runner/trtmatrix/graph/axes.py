@@ -1,7 +1,8 @@
-"""Guesses the sizes of dynamic axes, for synthetic inputs and for a first matrix.yaml alike."""
+"""Guesses the sizes of dynamic axes, for synthetic inputs."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import combinations, count
 
 from trtmatrix.graph.staged import TensorSpec
 
@@ -9,46 +10,92 @@ Shape = tuple[int, ...]
 Pattern = tuple[int | str | None, ...]
 
 _SIDE, _SEQUENCE, _AUDIO_SAMPLES = 224, 32, 16_000
+_RATIOS = (1 / 2, 1 / 4, 1 / 8, 1 / 16, 1 / 32, 2, 4, 8)
+_COMMON_SIZES = (_SEQUENCE, 256, 1, 64, 128, 512)
 
 
-def guess_shapes(specs: Sequence[TensorSpec], given: Mapping[str, Shape], rows: int) -> dict[str, Shape]:
-    """Axes of one name get one size, so a shape for one input settles its companions.
+def guess_shapes(
+    declared: Sequence[TensorSpec], wanted: Sequence[TensorSpec], rows: int
+) -> Iterator[dict[str, Shape]]:
+    """The likeliest shapes, and then others for a model whose axes depend on each other unsaid.
 
-    `rows` is the batch size where nothing else decides it. An input of unknown rank is left out.
+    `wanted` are the `declared` inputs with the sizes that the user chose, and all have a known rank. Axes of
+    one name get one size. `rows` is the batch size where nothing else decides it.
     """
-    declared = {spec.name: spec.shape for spec in specs if spec.shape is not None}
-    sizes = {
-        symbol: size
-        for name, shape in given.items()
-        for symbol, size in zip(declared.get(name, ()), shape, strict=False)
-        if isinstance(symbol, str)
+    numbers = count()
+    patterns = {
+        spec.name: tuple(f"#{next(numbers)}" if size is None else size for size in spec.shape or ())
+        for spec in wanted
     }
-    chosen = [shape for name, shape in given.items() if shape != declared.get(name)]
-    leading = (*(shape[0] for shape in chosen), *(axes[0] for axes in declared.values() if len(axes) > 1))
+    chosen = [
+        spec.shape for spec, original in zip(wanted, declared, strict=True) if spec.shape and spec != original
+    ]
+    fixed = {
+        symbol: size
+        for original in declared
+        for symbol, size in zip(original.shape or (), patterns[original.name], strict=False)
+        if isinstance(symbol, str) and isinstance(size, int)
+    }
+    leading = (axes[0] for axes in (*chosen, *(axes for axes in patterns.values() if len(axes) > 1)))
     rows = next((size for size in leading if isinstance(size, int)), rows)
+    guesses: dict[str, int] = {}
+    for axes in patterns.values():
+        for axis, symbol in enumerate(axes):
+            for term in _terms(symbol) if isinstance(symbol, str) and symbol not in fixed else ():
+                # Some exporters name every axis apart, so a companion of the same rank is the best guide.
+                guides = (other[axis] for other in chosen if len(other) == len(axes) and term == symbol)
+                usual = _usual_size(axes, axis, rows) if term == symbol else _SEQUENCE
+                if not (term.isdigit() or term in fixed):
+                    guesses.setdefault(term, next((size for size in guides if isinstance(size, int)), usual))
 
-    def size_of(pattern: Pattern, axis: int) -> int:
-        size = pattern[axis]
-        if isinstance(size, int):
-            return size
-        if size in sizes:
-            return sizes[size]
-        if size and "+" in size:  # As in "past_sequence_length + 1".
-            terms = [term.strip() for term in size.split("+")]
-            return sum(int(term) if term.isdigit() else sizes.setdefault(term, _SEQUENCE) for term in terms)
-        # Some exporters name every axis apart, so a companion of the same rank is the best guide.
-        guess = next((shape[axis] for shape in chosen if len(shape) == len(pattern)), None)
-        guess = guess or _usual_size(pattern, axis, rows)
-        return sizes.setdefault(size, guess) if size else guess
+    def size_of(axis: int | str, sizes: Mapping[str, int]) -> int:
+        if isinstance(axis, int):
+            return axis
+        return sizes[axis] if axis in sizes else sum(int(sizes.get(term, term)) for term in _terms(axis))
 
-    patterns = {**declared, **given}
-    return {name: tuple(size_of(axes, axis) for axis in range(len(axes))) for name, axes in patterns.items()}
+    seen = []
+    for changes in _alternatives(guesses, fixed, patterns, rows):
+        sizes = guesses | changes | fixed
+        shapes = {name: tuple(size_of(axis, sizes) for axis in axes) for name, axes in patterns.items()}
+        if shapes not in seen:
+            seen.append(shapes)
+            yield shapes
+
+
+def _terms(symbol: str) -> list[str]:
+    """As in "past_sequence_length + 1"."""
+    return [term.strip() for term in symbol.split("+")]
+
+
+def _alternatives(
+    guesses: Mapping[str, int], fixed: Mapping[str, int], patterns: Mapping[str, Pattern], rows: int
+) -> Iterator[dict[str, int]]:
+    yield {}
+    batch = {symbol: 1 for symbol, size in guesses.items() if size == rows}
+    free = {symbol: size for symbol, size in guesses.items() if symbol not in batch}
+    for symbol in free:  # A mask that covers the past and the present.
+        others = [size for other, size in {**free, **fixed}.items() if other != symbol]
+        sums = {first + second for first, second in combinations([*others, 1], 2)}
+        yield from ({symbol: size} for size in sorted(sums, reverse=True))
+    for ratio in _RATIOS:  # A second picture at another scale.
+        for axes in patterns.values():
+            yield {symbol: max(int(size * ratio), 1) for symbol, size in free.items() if symbol in axes}
+    yield from (dict.fromkeys(free, size) for size in _COMMON_SIZES)
+    yield batch
+    for size in (1, 0, 3, *set(free.values())):
+        yield from ({symbol: size} for symbol in free)
+
+
+def is_batch_axis(pattern: Pattern, axis: int) -> bool:
+    symbol = str(pattern[axis]).lower()
+    leads = axis == 0 and not re.search("seq|time|len", symbol)
+    return not isinstance(pattern[axis], int) and ("batch" in symbol or leads)
 
 
 def _usual_size(pattern: Pattern, axis: int, rows: int) -> int:
-    symbol = str(pattern[axis]).lower()
-    if "batch" in symbol or (axis == 0 and not re.search("seq|time|len", symbol)):
+    if is_batch_axis(pattern, axis):
         return rows
+    symbol = str(pattern[axis]).lower()
     if "channel" in symbol or (len(pattern) == 4 and axis == 1 and not isinstance(pattern[3], int)):
         return 3
     if "sample" in symbol:

@@ -7,6 +7,7 @@ import onnx_ir as ir
 from onnx_ir.passes.common import InlinePass
 
 from trtmatrix.core.traits import OutputTraits, Traits
+from trtmatrix.graph.integers import WEIGHTS_AT
 from trtmatrix.graph.ir_tools import constant, infer_types
 from trtmatrix.graph.staged import Graph
 from trtmatrix.store.cache import Cache, content_digest
@@ -89,6 +90,7 @@ def _trace(model: ir.Model) -> Traits:
     for node in graph.all_nodes():
         results = {_NARROW[value.dtype] for value in node.outputs if value.dtype in _NARROW}
         traits.narrow |= bool(results) or any(value and value.dtype in _NARROW for value in node.inputs)
+        traits.integer_products |= node.op_type in WEIGHTS_AT
         if node.op_type in _QUANTIZES:
             traits.types.add("int8")
         elif not all(value is None or constant(value) is not None for value in node.inputs):

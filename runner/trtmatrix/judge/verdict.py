@@ -1,11 +1,14 @@
-"""Sets each cell against its baseline, applies the waivers, and gives the run's verdict."""
+"""Sets each cell against its baseline, applies the waivers, and gives the run's verdict.
+
+A cell passes only if each of its required checks was made. Only a release or the model can make it fail.
+"""
 
 from collections.abc import Sequence
 
 from trtmatrix.config.plan import CellPlan
 from trtmatrix.core.check_result import failing_kinds
 from trtmatrix.core.pairs import baseline_finder
-from trtmatrix.core.results import Cell, Finding, FindingKind, Verdict
+from trtmatrix.core.results import Cell, Check, Finding, FindingKind, Verdict
 from trtmatrix.judge.determinism import CALL_TO_CALL
 
 _FAULTS: dict[FindingKind, str] = {
@@ -16,6 +19,9 @@ _FAULTS: dict[FindingKind, str] = {
     "nondeterministic": "was not repeatable",
     "batch-dependent": "depended on the batch",
 }
+_NEED_A_BASELINE = ("baseline", "latency")
+# A candidate that is this many times further off than its baseline has a fault of its own as well.
+_WORSE = 2
 
 
 def decide(cells: Sequence[Cell], plans: Sequence[CellPlan]) -> list[Cell]:
@@ -25,12 +31,14 @@ def decide(cells: Sequence[Cell], plans: Sequence[CellPlan]) -> list[Cell]:
     on_gpu = [cell for cell, plan in zip(cells, plans, strict=True) if plan.environment.on_gpu]
     decided = []
     for cell, plan in zip(cells, plans, strict=True):
-        baseline = baseline_of(cell)
-        findings = _against(cell, baseline) if baseline else cell.findings
+        if baseline := baseline_of(cell):
+            cell = cell.replace(findings=_against(cell, baseline), checks=_checks_beside(cell, baseline))
+        findings = waived(cell.findings, plan)
         if cell.id in answered:  # The question is about the upgrade, and the candidate's findings answer it.
             findings = list(map(as_warning, findings))
-        undecided = _undecided(cell, baseline, on_gpu if plan.environment.on_gpu else cells)
-        decided.append(cell.replace(findings=waived(findings, plan), undecided=undecided))
+        cell = cell.replace(findings=findings)
+        peers = on_gpu if plan.environment.on_gpu else cells
+        decided.append(cell.replace(undecided=_undecided(cell, peers, cell.id in answered)))
     return decided
 
 
@@ -50,15 +58,38 @@ def verdict_of(cells: Sequence[Cell]) -> Verdict:
     return "pass" if ran and "undecided" not in verdicts else "undecided"
 
 
-def _undecided(cell: Cell, baseline: Cell | None, peers: Sequence[Cell]) -> str | None:
+def _undecided(cell: Cell, peers: Sequence[Cell], only_baseline: bool) -> str | None:
     if cell.failure is None:
-        if baseline and baseline.status == "skipped":
-            return f"Its baseline {baseline.environment} did not run: {baseline.reason}"
         return next((check.reason for check in cell.checks if check.state == "missed"), None)
+    if cell.failure.cause == "unavailable":
+        return cell.reason
+    if cell.status == "failed" and cell.verdict != "fail" and not only_baseline:
+        return f"Its failure is accepted, but nothing was learnt about it. {cell.reason}"
     # A missing precision is no failure. But a model that ran nowhere, or on no GPU, was not tested.
     if cell.failure.cause == "unsupported" and not any(peer.ran for peer in peers):
         return f"The model was not tested, since {cell.reason}."
-    return cell.reason if cell.failure.cause == "unavailable" else None
+    return None
+
+
+def _cannot_run_it(baseline: Cell) -> bool:
+    """By its own fault, and from the start. One that was lost later, or to the host, may be fine."""
+    executed = any((check.name, check.state) == ("execution", "made") for check in baseline.checks)
+    return baseline.status in ("failed", "unsupported") and not executed
+
+
+def _checks_beside(cell: Cell, baseline: Cell) -> list[Check]:
+    """Without a baseline to the end, the comparisons with it either cannot exist or were missed."""
+    if cell.failure or not baseline.failure:
+        return cell.checks
+    name = baseline.environment
+    if _cannot_run_it(baseline):
+        unmade = {"state": "not-applicable", "reason": f"{name} cannot run it"}
+    else:
+        what = "did not run" if baseline.status == "skipped" and not baseline.accuracy else "was lost"
+        unmade = {"state": "missed", "reason": f"Its baseline {name} {what}: {baseline.reason}"}
+    return [
+        check.replace(**unmade, count=0) if check.name in _NEED_A_BASELINE else check for check in cell.checks
+    ]
 
 
 def _against(cell: Cell, baseline: Cell) -> list[Finding]:
@@ -68,21 +99,53 @@ def _against(cell: Cell, baseline: Cell) -> list[Finding]:
     findings = cell.findings
     if _varies(cell) and not _varies(baseline) and baseline.status == "ok":
         findings = _with_lost_repeatability(findings, baseline)
-    faults = [kind for kind in _FAULTS if kind in failing_kinds(baseline.findings)]
-    if faults and cell.status == "ok" and cell.accuracy and not failing_kinds(findings) & _FAULTS.keys():
-        cured = " and ".join(_FAULTS[kind] for kind in faults)
-        message = (
-            f"Results change for the better: {baseline.environment} {cured}, "
-            f"and this release is right, judged against {cell.accuracy.against}."
-        )
-        return [*findings, Finding(kind="fixed", severity="warning", message=message)]
+    if fixed := _fixed(cell.replace(findings=findings), baseline):
+        return [*findings, fixed]
     remark = f" It is also in the baseline, {baseline.environment}."
     return [
         finding.replace(also_in_baseline=True, message=finding.message + remark)
-        if finding.severity == "fail" and finding.kind in faults
+        if _is_shared(finding, cell, baseline)
         else finding
         for finding in findings
     ]
+
+
+def _fixed(cell: Cell, baseline: Cell) -> Finding | None:
+    cured = [text for kind, text in _FAULTS.items() if kind in failing_kinds(baseline.findings)]
+    proven = any((check.name, check.state) == ("accuracy", "made") for check in cell.checks)
+    if (
+        cell.failure
+        or failing_kinds(cell.findings) & _FAULTS.keys()
+        or not (cured and proven and cell.accuracy)
+    ):
+        return None
+    name, right = baseline.environment, f"right, judged against {cell.accuracy.against}"
+    if _cannot_run_it(baseline):
+        message = (
+            f"It now runs, and is {right}. Nothing was compared with {name}, which cannot run it: "
+            f"{baseline.reason}"
+        )
+    elif baseline.failure:
+        return None
+    else:
+        message = f"Results change for the better: {name} {' and '.join(cured)}, and this release is {right}."
+    return Finding(kind="fixed", severity="warning", message=message)
+
+
+def _is_shared(finding: Finding, cell: Cell, baseline: Cell) -> bool:
+    """Whether the baseline fails in the same way, and about as badly."""
+    if finding.severity != "fail" or finding.kind not in _FAULTS:
+        return False
+    if cell.failure and baseline.failure and cell.failure.stage != baseline.failure.stage:
+        return False
+    same = (finding.kind, finding.output, "fail")
+    shared = any((other.kind, other.output, other.severity) == same for other in baseline.findings)
+    return shared and _error(cell, finding.output) <= _WORSE * _error(baseline, finding.output)
+
+
+def _error(cell: Cell, name: str | None) -> float:
+    outputs = cell.accuracy.outputs if cell.accuracy else []
+    return next((out.rel_l2 or out.mismatches or 0 for out in outputs if out.name == name), 0)
 
 
 def _with_lost_repeatability(findings: Sequence[Finding], baseline: Cell) -> list[Finding]:

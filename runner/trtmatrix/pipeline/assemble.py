@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from trtmatrix.config.plan import CellPlan
-from trtmatrix.core.check_result import CheckResult, ended, figures_of
-from trtmatrix.core.results import Cell, Check, Failure, Finding
+from trtmatrix.core.check_result import CheckResult, ended, figures_of, missed
+from trtmatrix.core.results import Cell, Failure, Finding
 
 
 def assemble(plan: CellPlan, results: Sequence[CheckResult]) -> Cell:
@@ -14,7 +14,11 @@ def assemble(plan: CellPlan, results: Sequence[CheckResult]) -> Cell:
         kind = "fallback" if failure.cause == "fallback" else "failed"
         findings.append(Finding(kind=kind, severity="fail", message=failure.text))
     checks = {result.check.name: result.check for result in results}
-    unmade = failure.text if failure else "It was not made."
+    for name in plan.required:
+        if name not in checks:
+            checks[name] = missed(name, failure.text if failure else f"The {name} check was not made.").check
+        elif checks[name].state == "made" and not checks[name].count:
+            checks[name] = missed(name, f"The {name} check had nothing to go on.").check
     return Cell(
         **plan.id._asdict(),
         **{name: value for name, value in figures_of(results) if value is not None},
@@ -22,9 +26,7 @@ def assemble(plan: CellPlan, results: Sequence[CheckResult]) -> Cell:
         status=failure.status if failure else "ok",
         reason=failure.text if failure else None,
         failure=failure,
-        checks=[
-            checks.get(name) or Check(name=name, state="missed", reason=unmade) for name in plan.required
-        ],
+        checks=[checks[name] for name in plan.required],
         findings=findings,
     )
 

@@ -2,13 +2,14 @@
 
 from concurrent.futures import wait
 from dataclasses import replace
+from functools import partial
 from importlib.metadata import version
 
 from trtmatrix.checks.accuracy.check import check_accuracy, compute_ahead
 from trtmatrix.checks.accuracy.expectation import Expectation, expectation_of
 from trtmatrix.checks.checked import CheckedCell
 from trtmatrix.checks.execution import Execution, execute
-from trtmatrix.core.check_result import CheckResult, ended
+from trtmatrix.core.check_result import CheckResult, ended, failed_once
 from trtmatrix.core.errors import FailureError, UnavailableError
 from trtmatrix.core.results import Check, Failure, Record
 from trtmatrix.core.threads import in_background
@@ -43,9 +44,17 @@ def run_cell(context: RunContext, cell: ReadyCell) -> CheckedCell | tuple[CheckR
     """Builds it and checks it alone. For a cell that cannot go on, only the results."""
     expected, wanted = expectation_of(context, cell), cell.plan.determinism.builds
     journal, key = Journal(cell.scratch / CHECKED, _Alone), key_of(cell)
-    early = in_background(lambda: _build(context, cell, wanted))
+    early = in_background(partial(_build, context, cell, wanted))
     if (alone := journal.read(key)) is None:
         alone = _check(context, cell, expected)
+        # Only a failure that repeats may let a candidate pass with nothing to be compared with.
+        if cell.plan.is_only_baseline and (first := alone.failure) and first.status == "failed":
+            cell = replace(cell)  # A new cell to the build queue, which remembers failures.
+            alone = _check(context, cell, expected)
+            if not alone.failure:
+                executed, accuracy = alone.results
+                findings = [*executed.findings, failed_once(first)]
+                alone = alone.replace(results=(executed.replace(findings=findings), accuracy))
         journal.keep(key, alone, [alone])
     early.exception()
     if alone.execution is None:
@@ -54,7 +63,7 @@ def run_cell(context: RunContext, cell: ReadyCell) -> CheckedCell | tuple[CheckR
     try:
         return replace(checked, builds=_build(context, cell, wanted or (2 if checked.faults else None)))
     except FailureError as error:
-        return (*alone.results, ended("execution", error.failure))
+        return (*alone.results, ended("determinism", error.failure))
 
 
 def key_of(cell: ReadyCell) -> str:

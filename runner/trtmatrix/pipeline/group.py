@@ -6,10 +6,11 @@ from pathlib import Path
 
 from trtmatrix.checks.accuracy.baseline import check_against_baseline
 from trtmatrix.checks.checked import CheckedCell
-from trtmatrix.checks.second_opinion import suspect_reference
+from trtmatrix.checks.rejected_inputs import rejected_inputs
+from trtmatrix.checks.second_opinion import settle_disputes
 from trtmatrix.config.plan import CellPlan
 from trtmatrix.core.cells import CellId
-from trtmatrix.core.check_result import CheckResult, ended, not_applicable
+from trtmatrix.core.check_result import CheckResult, ended
 from trtmatrix.core.grouping import grouped
 from trtmatrix.core.pairs import baseline_finder
 from trtmatrix.core.results import Cell, Conditions, Failure, Record
@@ -46,7 +47,9 @@ class Group:
         if self._journal.path.exists():
             self.finished = self._journal.read(self._key())
         if not self.finished:
-            self.to_time = _compared([cell for cell in side_by_side(self._run, self._plans) if cell])
+            running = [cell for cell in side_by_side(self._run, self._plans) if cell]
+            self._spare_releases_the_blame_for_inputs()
+            self.to_time = _compared(self._context, running)
             self._results |= {cell.id: cell.results for cell in self.to_time}
 
     def finish(self, timed: Mapping[CellId, Sequence[CheckResult]], conditions: list[Conditions]) -> None:
@@ -89,6 +92,14 @@ class Group:
         self._context.progress(f"{cell}: {assemble(self._plans[cell], results).status}")
         return None if isinstance(outcome, tuple) else outcome
 
+    def _spare_releases_the_blame_for_inputs(self) -> None:
+        ready = [cell for cell in map(self._ready, self._plans) if isinstance(cell, ReadyCell)]
+        tried = [(cell, self._results[cell.id][0]) for cell in ready]
+        if failure := rejected_inputs(self._context, tried):
+            for cell, result in tried:
+                if result.failure and result.failure.status == "failed":
+                    self._results[cell.id] = (ended("execution", failure),)
+
     def _key(self) -> str:
         cells = side_by_side(self._ready, self._plans)
         keys = [cell.text if isinstance(cell, Failure) else key_of(cell) for cell in cells]
@@ -96,19 +107,13 @@ class Group:
         return digest(keys, limits, self._context.settings.budgets)
 
 
-def _compared(cells: Sequence[CheckedCell]) -> list[CheckedCell]:
-    baseline_of = baseline_finder(cells)
+def _compared(context: RunContext, cells: Sequence[CheckedCell]) -> list[CheckedCell]:
+    by_precision = grouped(cells, lambda cell: cell.id.precision).values()
+    settled = [cell for alike in by_precision for cell in settle_disputes(context, alike, cells)]
+    baseline_of = baseline_finder(settled)
 
     def with_baseline(cell: CheckedCell) -> CheckedCell:
-        if baseline := baseline_of(cell):
-            return cell.adding(check_against_baseline(cell, baseline))
-        return cell.adding(not_applicable("baseline", "its baseline did not run"))
+        baseline = baseline_of(cell)
+        return cell.adding(check_against_baseline(cell, baseline)) if baseline else cell
 
-    compared = []
-    for alike in grouped(side_by_side(with_baseline, cells), lambda cell: cell.id.precision).values():
-        doubt = suspect_reference(alike)
-        compared += [
-            cell.adding(CheckResult(check=cell.results[-1].check, findings=[doubt])) if doubt else cell
-            for cell in alike
-        ]
-    return compared
+    return side_by_side(with_baseline, settled)

@@ -7,7 +7,7 @@ from trtmatrix.core.cells import Precision
 from trtmatrix.core.log import Progress
 from trtmatrix.core.threads import once
 from trtmatrix.graph.staged import Dataset, Graph, StagedModel
-from trtmatrix.prepare.inputs import stage_calibration, stage_inputs
+from trtmatrix.prepare.inputs import Trials, stage_calibration, stage_inputs, untried
 from trtmatrix.prepare.model import stage_model
 from trtmatrix.prepare.variants import variant_of
 from trtmatrix.store.cache import Cache
@@ -18,6 +18,7 @@ class Materials:
     settings: Settings
     cache: Cache
     progress: Progress
+    trials: Trials = untried
 
     @once
     def model(self, name: str) -> StagedModel:
@@ -25,7 +26,9 @@ class Materials:
 
     @once
     def dataset(self, name: str, shape: str) -> Dataset:
-        return stage_inputs(name, self.settings.models[name], self.model(name), shape, self.cache)
+        return stage_inputs(
+            name, self.settings.models[name], self.model(name), shape, self.cache, self.trials
+        )
 
     @once
     def calibration(self, name: str, shape: str) -> Dataset:

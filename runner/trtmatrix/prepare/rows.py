@@ -1,4 +1,4 @@
-"""Batches made from another batch's first row."""
+"""Batches made from one row of another batch."""
 
 from pathlib import Path
 
@@ -14,13 +14,14 @@ def batched_inputs(batch: Batch) -> set[str]:
     return {name for name, array in tensors.mapped(batch.inputs).items() if array.shape[:1] == (size,)}
 
 
-def first_row(batch: Batch, times: int, cache: Cache) -> Path:
+def one_row(batch: Batch, row: int, times: int, cache: Cache) -> Path:
     """A tensor folder with that row `times` over. Inputs without a batch axis stay as they are."""
 
     def make(folder: Path) -> None:
         feed = tensors.mapped(batch.inputs)
         tensors.save(
-            folder, feed | {name: np.repeat(feed[name][:1], times, 0) for name in batched_inputs(batch)}
+            folder,
+            feed | {name: np.repeat(feed[name][row : row + 1], times, 0) for name in batched_inputs(batch)},
         )
 
-    return cache.entry("rows", (batch.inputs, times), make)
+    return cache.entry("rows", (batch.inputs, row, times), make)

@@ -42,7 +42,9 @@ def headline(results: Results) -> str:
         failing = words.some(
             [each.environment.name for each in _all_decisions(results) if each.state == "fail"]
         )
-        return f"{verdicts['fail']:,} of {words.count(len(results.cells), 'cell')} failed, in {failing}."
+        count = f"{verdicts['fail']:,} of {words.count(len(results.cells), 'cell')} failed, in {failing}"
+        alike = _fails_like_its_baseline(results.cells)
+        return f"{count} as in the baseline. The upgrade is not the cause." if alike else f"{count}."
     if not results.complete:
         return "The run was interrupted. Complete it with --resume."
     if results.verdict == "undecided":
@@ -50,6 +52,8 @@ def headline(results: Results) -> str:
             return "Too little was measured for a verdict."
         return f"{verdicts['undecided']:,} of {words.count(len(results.cells), 'cell')} could not be decided."
     ran = [cell.environment for cell in results.cells if cell.status == "ok"]
+    if same := _same_releases(results):
+        return f"No upgrade was tested: {same}."
     if passed_without_tensorrt(results):
         return f"Only {words.some(ran)} ran: this says nothing about a TensorRT upgrade."
     return f"Nothing blocks: {len(ran):,} of {words.count(len(results.cells), 'cell')} ran."
@@ -97,14 +101,26 @@ def _decide(
     ran = _ran(cells)
     points = {} if environment.not_run and "fail" not in verdicts else points_of(cells)
     caveats = [caveat for heading, caveat in _CAVEATS.items() if heading in points]
-    if "fail" in verdicts:
+    if FIXED in points and not any(_was_compared(cell) for point in points[FIXED] for cell in point.cells):
+        caveats[0] = "cells that now run"
+    if "fail" in verdicts and _fails_like_its_baseline(cells):
+        state, title = (
+            "fail",
+            f"The model fails in {name} as it does in {baseline}, so the upgrade is not the cause",
+        )
+    elif "fail" in verdicts:
         state, title = "fail", f"Do not move from {baseline} to {name}" if baseline else f"{name} fails"
     elif "undecided" in verdicts or (ran and not results.complete):
         state, title = "undecided", f"No verdict on {name}"
     elif not ran:
         state, title = "skipped", f"{name} was not tested"
-    elif baseline and _ran(by_environment.get((target, baseline), [])):
+    elif same := _same_release(environment, results):
+        state, title = "pass", f"No upgrade was tested: {same}"
+    elif baseline and _ran(by_environment.get((target, baseline), [])) and any(map(_was_compared, cells)):
         state, title = "pass", f"{name} can replace {baseline}"
+    elif baseline and FIXED in points:
+        state, title = "pass", f"{name} now runs what {baseline} cannot, so nothing was compared"
+        del caveats[0]
     elif any(each.baseline == name for each in results.environments):
         state, title = "baseline", f"{name} is the baseline"
         points.pop(NOT_TESTED, None)
@@ -117,6 +133,39 @@ def _decide(
     )
 
 
+def _fails_like_its_baseline(cells: list[Cell]) -> bool:
+    failing = [finding for cell in cells for finding in cell.findings if finding.severity == "fail"]
+    return bool(failing) and all(finding.also_in_baseline for finding in failing)
+
+
+def _was_compared(cell: Cell) -> bool:
+    """Runs of release 0.1 list no checks."""
+    return cell.status == "ok" and all(
+        check.state == "made" for check in cell.checks if check.name == "baseline"
+    )
+
+
+def _same_release(environment: EnvironmentRecord, results: Results) -> str | None:
+    """In words, if it loaded the very release that its baseline did."""
+
+    def release(record: EnvironmentRecord) -> tuple[object, ...]:
+        return record.target, record.backend, *map(record.versions.get, ("runtime", "tensorrt"))
+
+    runtime, baseline = environment.versions.get("runtime"), environment.baseline
+    if runtime and any(
+        each.name == baseline and release(each) == release(environment) for each in results.environments
+    ):
+        return f"{baseline} and {environment.name} both load {environment.backend} {runtime}"
+    return None
+
+
+def _same_releases(results: Results) -> str | None:
+    pairs = [
+        _same_release(each, results) for each in results.environments if each.baseline and not each.not_run
+    ]
+    return words.some(list(map(str, pairs))) if pairs and all(pairs) else None
+
+
 def _ran(cells: list[Cell]) -> list[Cell]:
     return [cell for cell in cells if cell.ran]
 
@@ -124,8 +173,17 @@ def _ran(cells: list[Cell]) -> list[Cell]:
 def _scope(cells: list[Cell], ran: list[Cell], complete: bool) -> str:
     if not cells:
         return "None of its cells was part of this run." if complete else "The run was interrupted first."
-    scope = f"{len(ran):,} of {words.count(len(cells), 'cell')} tested"
+    tested = sum(cell.status == "ok" or cell.verdict != "undecided" for cell in ran)
+    scope = f"{tested:,} of {words.count(len(cells), 'cell')} tested"
     scope += "." if complete else " before the run was interrupted."
+    if alone := sum(cell.status == "ok" and not _was_compared(cell) for cell in ran):
+        scope += f" {words.count(alone, 'cell')} had no baseline to be compared with."
+    scores = grouped(
+        (each for cell in ran if cell.accuracy for each in cell.accuracy.metrics), lambda each: each.name
+    )
+    for name, results in scores.items():
+        worst = min(results, key=lambda each: each.value - each.reference)
+        scope += f" Lowest {name}: {worst.value:.4g} (reference {worst.reference:.4g})."
     compared = [cell.latency for cell in ran if cell.latency and cell.latency.ratio is not None]
     if ratios := sorted(latency.ratio for latency in compared if latency.ratio):
         span = " to ".join(dict.fromkeys(map(words.change, (ratios[0], ratios[-1]))))

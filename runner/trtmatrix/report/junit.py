@@ -33,7 +33,8 @@ def junit(results: Results) -> str:
 
 def _add_case(suite: Element, cell: Cell) -> None:
     case = _add(suite, "testcase", classname=suite.attrib["name"], name=str(cell.id))
-    findings = "\n".join(f"{each.severity}: {each.kind}: {sentence(each)}" for each in cell.findings)
+    lines = [f"{each.severity}: {each.kind}: {sentence(each)}" for each in cell.findings]
+    findings = "\n".join(filter(None, [*lines, words.metrics(cell)]))
     details = "\n\n".join(filter(None, [findings, cell.log_excerpt]))
     if blocking := next((finding for finding in cell.findings if finding.severity == "fail"), None):
         _add(case, "failure", details, type=blocking.kind, message=sentence(blocking))

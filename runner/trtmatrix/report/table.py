@@ -19,6 +19,7 @@ COLUMNS = (
     *("ratio_low", "ratio_high", "latency_verdict", "allowance", "native_speedup", "worst_output"),
     *_OUTPUT,
     *("determinism", "build_seconds", "engine_bytes", "memory_bytes", "runtime", "findings", "reason"),
+    "metrics",
 )
 
 
@@ -63,6 +64,7 @@ def _row(cell: Cell, runtime: str | None) -> dict[str, Any]:
         "runtime": runtime,
         "findings": " ".join(dict.fromkeys(f"{f.severity}:{f.kind}" for f in cell.findings)) or None,
         "reason": cell.undecided or cell.reason,
+        "metrics": words.metrics(cell) or None,
     }
 
 

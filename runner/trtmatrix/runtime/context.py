@@ -1,6 +1,7 @@
 """The services that the cells of a run share."""
 
 import resource
+import secrets
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -40,12 +41,15 @@ class RunContext:
 
 
 @contextmanager
-def open_context(materials: Materials, run_folder: Path, *, resume: bool = False) -> Iterator[RunContext]:
+def open_context(
+    materials: Materials, run_folder: Path | None, *, resume: bool = False
+) -> Iterator[RunContext]:
     """Scratch files outlive an interruption, and `resume` starts from them."""
     settings, cache, progress = materials.settings, materials.cache, materials.progress
-    scratch = cache.scratch(run_folder.resolve())
+    scratch = cache.scratch(run_folder.resolve() if run_folder else Path(secrets.token_hex()))
     if not resume:
         shutil.rmtree(scratch, ignore_errors=True)
+    cache.create()
     scratch.mkdir(mode=0o700, parents=True, exist_ok=True)
     # Every mapped tensor and every worker takes a descriptor, and desktops allow only 1,024 by default.
     most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]

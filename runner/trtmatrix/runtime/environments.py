@@ -48,9 +48,9 @@ class Environments:
         self._closed = False
         self.started: dict[str, LiveEnvironment] = {}
 
-    def start(self, name: str, environment: Environment) -> LiveEnvironment:
+    def start(self, name: str, environment: Environment, backend: str | None = None) -> LiveEnvironment:
         """Raises UnavailableError, or FailureError when its runtime is there and cannot be loaded."""
-        return self._start(name, environment.model_dump_json())
+        return self._start(name, environment.model_dump_json(), backend or environment.backend)
 
     def close(self) -> None:
         with self._starting:
@@ -59,16 +59,14 @@ class Environments:
         side_by_side(WorkerSpawner.close, self._spawners)
 
     @once
-    def _start(self, name: str, serialised: str) -> LiveEnvironment:
+    def _start(self, name: str, serialised: str, backend: str) -> LiveEnvironment:
         environment = Environment.model_validate_json(serialised)
         device = self._devices.of(gpu_of(environment))
         launcher = provision(environment, self._cache, lambda text: self._progress(f"{name}: {text}"))
         folder = self._scratch / "environments" / digest(name, serialised)
         with self._start_under_way():
             mounts = Mounts((self._cache.root,), self._scratch)
-            spawner = WorkerSpawner(
-                launcher, environment.backend, folder, mounts, self._timeout, environment.env
-            )
+            spawner = WorkerSpawner(launcher, backend, folder, mounts, self._timeout, environment.env)
             self._spawners.append(spawner)
         options = self._options(environment)
         with ModelRunner(spawner, folder / WORKER_LOG) as runner:

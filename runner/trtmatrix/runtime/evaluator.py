@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Protocol
 
 from trtmatrix.core.errors import FailureError, UnavailableError
 from trtmatrix.core.results import Failure
@@ -69,6 +70,11 @@ class ReferenceRuntime:
             if fitting:
                 del idle[fitting[0]]
             return next(iter(fitting), None)
+
+
+class Source(Protocol):
+    def outputs(self, inputs: Path) -> Path:
+        """Raises NoReferenceError."""
 
 
 class Evaluator:

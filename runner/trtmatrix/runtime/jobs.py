@@ -13,7 +13,7 @@ from trtmatrix.graph.convert import ConversionError
 from trtmatrix.graph.origins import added_nodes
 from trtmatrix.graph.staged import Dataset, StagedModel
 from trtmatrix.launch.host import has_nvidia_hardware
-from trtmatrix.prepare.rows import batched_inputs, first_row
+from trtmatrix.prepare.rows import batched_inputs, one_row
 from trtmatrix.runtime.context import RunContext
 from trtmatrix.runtime.environments import LiveEnvironment
 from trtmatrix.runtime.evaluator import NoReferenceError
@@ -100,9 +100,9 @@ def _refusal(cause: Cause, text: str, stage: Stage = "start") -> FailureError:
 
 
 def _profile(
-    model: Model, staged: StagedModel, dataset: Dataset, one_row: bool
+    model: Model, staged: StagedModel, dataset: Dataset, down_to_one: bool
 ) -> dict[str, list[list[int]]]:
-    """Tuned for the timed batch. With `one_row` the batch axis reaches down to 1, for the batch checks."""
+    """Tuned for the timed batch. `down_to_one` lets the batch axis reach 1, for the batch checks."""
     first = dataset.batches[0]
     timed, batched, profile = tensors.mapped(first.inputs), batched_inputs(first), {}
     for name in (spec.name for spec in staged.inputs):
@@ -110,7 +110,7 @@ def _profile(
             profile[name] = [list(given.min), list(given.opt), list(given.max)]
             continue
         smallest = list(dataset.smallest[name])
-        if one_row and name in batched:
+        if down_to_one and name in batched:
             smallest[0] = min(smallest[0], 1)
         profile[name] = [smallest, list(timed[name].shape), list(dataset.largest[name])]
     return profile
@@ -128,5 +128,5 @@ def _takes_one_row(context: RunContext, live: LiveEnvironment, staged: StagedMod
     if live.description.builds == "none":
         return True
     with suppress(NoReferenceError):
-        return bool(context.references.exact(staged.graph).outputs(first_row(first, 1, context.cache)))
+        return bool(context.references.exact(staged.graph).outputs(one_row(first, 0, 1, context.cache)))
     return False

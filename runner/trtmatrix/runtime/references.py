@@ -11,7 +11,7 @@ import onnx_ir as ir
 from trtmatrix.config.settings import Environment
 from trtmatrix.core.threads import once
 from trtmatrix.core.traits import Traits
-from trtmatrix.graph import editor, lineage, rounding
+from trtmatrix.graph import editor, integers, lineage, rounding
 from trtmatrix.graph.lineage import traits_of
 from trtmatrix.graph.staged import Graph
 from trtmatrix.graph.staging import derive_graph
@@ -24,12 +24,19 @@ from trtmatrix.store.cache import Cache, content_digest
 
 ONNX_RUNTIME = f"ONNX Runtime {version('onnxruntime')} on the CPU, unoptimised"
 TENSORFLOW = "native TensorFlow on the CPU"
+TVM, ONNX_REFERENCE = "Apache TVM", "ONNX's reference implementation"
+"""These two share no code with ONNX Runtime or with each other. They are asked only about disputed nodes."""
+
+_HOST = Environment(backend="onnxruntime", threads=min(PROCESSORS, 8))
+# Each with its worker's backend.
 _ENVIRONMENTS = {
-    ONNX_RUNTIME: Environment(backend="onnxruntime", threads=min(PROCESSORS, 8)),
-    TENSORFLOW: TENSORFLOW_REFERENCE,
+    ONNX_RUNTIME: (_HOST, "onnxruntime"),
+    TENSORFLOW: (TENSORFLOW_REFERENCE, "tensorflow"),
+    TVM: (Environment(backend="onnxruntime", packages=("apache-tvm==0.27.0.post1", "onnx==1.24.0")), "tvm"),
+    ONNX_REFERENCE: (_HOST, "onnx-reference"),
 }
 # A cached result is only as good as the code that derived its graph.
-_DERIVATION = [content_digest(Path(str(module.__file__))) for module in (rounding, lineage, editor)]
+_DERIVATION = [content_digest(Path(str(module.__file__))) for module in (rounding, lineage, editor, integers)]
 
 
 @dataclass(frozen=True)
@@ -41,11 +48,11 @@ class References:
     @classmethod
     def of(cls, environments: Environments, cache: Cache, scratch: Path) -> "References":
         def runtime(name: str) -> ReferenceRuntime:
-            return ReferenceRuntime(lambda: environments.start(f"({name})", _ENVIRONMENTS[name]), scratch)
+            return ReferenceRuntime(lambda: environments.start(f"({name})", *_ENVIRONMENTS[name]), scratch)
 
         return cls({name: runtime(name) for name in _ENVIRONMENTS}, cache)
 
-    def within(self, folder: Path, deadline: Deadline) -> "References":
+    def within(self, folder: Path, deadline: Deadline | None) -> "References":
         """With the same workers, and keeping what they make out of the user's cache."""
         return replace(self, cache=Cache(folder), deadline=deadline)
 
@@ -54,11 +61,11 @@ class References:
         return traits_of(graph, self.cache)
 
     @once
-    def exact(self, graph: Graph) -> Evaluator:
+    def exact(self, graph: Graph, runtime: str = ONNX_RUNTIME, /) -> Evaluator:
         """All in FP32, whatever the graph's types."""
-        if self.traits(graph).narrow:
-            return self._derived(graph, "exact", rounding.widen)
-        return self._evaluator(ONNX_RUNTIME, graph.path, lambda: graph.path)
+        if self.traits(graph).narrow or self.traits(graph).integer_products:
+            return self._derived(graph, "exact", rounding.widen, runtime)
+        return self._evaluator(runtime, graph.path, lambda: graph.path)
 
     @once
     def as_typed(self, graph: Graph) -> Evaluator:
@@ -85,11 +92,18 @@ class References:
         for runtime in self.runtimes.values():
             runtime.close_idle()
 
-    def _derived(self, graph: Graph, form: str, edit: Callable[[ir.Model], object]) -> Evaluator:
-        key = (form, _DERIVATION)
-        model = cache(lambda: derive_graph(graph, self.cache, key, edit).path)
-        return self._evaluator(ONNX_RUNTIME, (graph.path, key), model)
+    def _derived(
+        self, graph: Graph, form: str, edit: Callable[[ir.Model], object], runtime: str = ONNX_RUNTIME
+    ) -> Evaluator:
+        def edited(model: ir.Model) -> None:
+            edit(model)
+            if runtime == ONNX_RUNTIME:
+                integers.without_saturation(model)
+
+        key = (form, runtime, _DERIVATION)
+        model = cache(lambda: derive_graph(graph, self.cache, key, edited).path)
+        return self._evaluator(runtime, (graph.path, key), model)
 
     def _evaluator(self, runtime: str, key: object, model: Callable[[], Path]) -> Evaluator:
-        key = (key, runtime, _ENVIRONMENTS[runtime].packages)
+        key = (key, runtime, _ENVIRONMENTS[runtime][0].packages)
         return Evaluator(self.runtimes[runtime], self.cache, key, model, self.deadline)

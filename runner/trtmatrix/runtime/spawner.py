@@ -22,6 +22,12 @@ from trtmatrix.worker.spawner import address
 _STARTS_WITHIN_S = 120
 _EXITS_WITHIN_S = 30
 _SHORT_OF_MEMORY = re.compile(r"out.?of.?memory|bad_alloc|failed to allocate|MemoryError", re.I)
+_HOSTS_FAULT = re.compile(
+    r"CUDA initialization failure|InsufficientDriver|driver version is insufficient|NoKernelImageForDevice"
+    r"|no kernel image is available|Unsupported SM|SM \w+ is not supported|UnsupportedPtxVersion"
+    r"|lib(cuda|cudnn|cublas|nvrtc)\w*\.so[\d.]*: cannot open",
+    re.I,
+)
 # A person, a shutdown or a watchdog sends these. A runtime that breaks does not.
 _FROM_OUTSIDE = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 _STAGES: dict[str, tuple[Stage, str]] = {
@@ -140,6 +146,8 @@ class WorkerSpawner:
 def _refusal(reply: dict[str, Any], doing: str) -> tuple[Cause, str]:
     if reply["error"] != "failed":
         return reply["error"], reply["message"]
+    if _HOSTS_FAULT.search(reply["message"]):
+        return "unavailable", f"this host cannot run it: {reply['message']}"
     cause: Cause = "memory" if _SHORT_OF_MEMORY.search(reply["message"]) else "error"
     return cause, f"{doing} failed: {reply['message']}"
 

@@ -3,7 +3,7 @@ import pytest
 
 from tests.worker.portable import FOLDER, worker
 
-RUNTIMES = {"tensorrt", "tensorflow", "tf2onnx", "onnxruntime", "onnx", "cuda", "pycuda"}
+RUNTIMES = {"tensorrt", "tensorflow", "tvm", "tf2onnx", "onnxruntime", "onnx", "cuda", "pycuda"}
 MODULES = sorted(
     ".".join(file.relative_to(FOLDER).with_suffix("").parts)
     for file in FOLDER.rglob("*.py")

@@ -28,6 +28,10 @@ def check_accuracy(cell: ReadyCell, expected: Expectation) -> tuple[CheckResult,
         return _judge(cell, expected)
     except NoReferenceError as error:
         reason = f"The reference runtime cannot run this model, so give `expected:` outputs. {error}"
+        if error.failure.stage == "inference":
+            reason = (
+                f"The reference rejects the inputs. Give other `inputs:`, or `expected:` outputs. {error}"
+            )
         return missed("accuracy", reason), {}
 
 
@@ -60,7 +64,11 @@ def _judge(cell: ReadyCell, expected: Expectation) -> tuple[CheckResult, dict[st
         scored = [judge_metric(cell, expected, metric) for metric in cell.plan.model.scored_by]
     samples = sum(batch.rows or batch.size for batch in batches)
     accuracy = Accuracy(
-        against=expected.against, samples=samples, outputs=outputs, metrics=[metric for metric, _ in scored]
+        against=expected.against,
+        corrected_at=list(expected.corrected_at),
+        samples=samples,
+        outputs=outputs,
+        metrics=[metric for metric, _ in scored],
     )
     result = CheckResult(
         check=made("accuracy", samples, unless=_nothing_to_judge(cell, expected, overall)),

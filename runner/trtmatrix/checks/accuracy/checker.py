@@ -16,7 +16,7 @@ from trtmatrix.judge.difference import is_float
 from trtmatrix.judge.evidence import Evidence, RoundedRun
 from trtmatrix.judge.levels import Level
 from trtmatrix.judge.outputs import Fault, faults
-from trtmatrix.runtime.evaluator import Evaluator, NoReferenceError
+from trtmatrix.runtime.evaluator import NoReferenceError, Source
 from trtmatrix.runtime.references import References
 from trtmatrix.worker import tensors
 from trtmatrix.worker.tensors import Tensors
@@ -36,7 +36,7 @@ class OutputChecker:
     level: Level
     graph: Graph | None
     """The graph whose sensitivity to rounding sets the limits."""
-    source: Evaluator | None
+    source: Source | None
     """Where the truth comes from. None: each batch's `expected`."""
     tolerances: Mapping[str, Tolerance] = field(default_factory=dict)
     quantized: Graph | None = None

@@ -1,14 +1,16 @@
 """What one cell should give, and who says so."""
 
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from trtmatrix.checks.accuracy.checker import OutputChecker
 from trtmatrix.graph.convert import ConversionError
 from trtmatrix.judge.levels import level_of
 from trtmatrix.judge.metrics import outputs_read_as_sets
 from trtmatrix.runtime.context import RunContext
-from trtmatrix.runtime.evaluator import Evaluator
+from trtmatrix.runtime.evaluator import Source
 from trtmatrix.runtime.ready import ReadyCell
 from trtmatrix.runtime.references import ONNX_RUNTIME, TENSORFLOW
 
@@ -21,12 +23,28 @@ class Expectation:
     """What that takes as the truth, in words."""
     checker: OutputChecker
     """Judges what the runtime answers for. Quantizing is meant to lose something, so that is left out."""
-    ideal: Evaluator | None
+    ideal: Source | None
     """Computes the cell's own graph exactly as it is typed, where that is not the model as given."""
+    corrected_at: Sequence[str] = ()
 
     @property
     def quantized(self) -> bool:
         return self.checker.source is not self.original.source
+
+    def overruled(self, truth: Mapping[Path, Path], against: str, nodes: Sequence[str]) -> "Expectation":
+        """With other outputs as the truth that the runtime answers to."""
+        checker = replace(self.checker, source=_Given(truth))
+        if self.quantized:
+            return Expectation(self.original, against, checker, checker.source, nodes)
+        return Expectation(checker, against, checker, None, nodes)
+
+
+@dataclass(frozen=True)
+class _Given:
+    folders: Mapping[Path, Path]
+
+    def outputs(self, inputs: Path) -> Path:
+        return self.folders[inputs]
 
 
 def expectation_of(context: RunContext, cell: ReadyCell) -> Expectation:

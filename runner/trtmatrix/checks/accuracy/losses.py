@@ -11,7 +11,7 @@ from trtmatrix.graph.staged import Batch
 from trtmatrix.judge.difference import Difference, differences, finite, total
 from trtmatrix.judge.outputs import faults
 from trtmatrix.judge.selections import match_rows
-from trtmatrix.runtime.evaluator import Evaluator, NoReferenceError
+from trtmatrix.runtime.evaluator import NoReferenceError, Source
 from trtmatrix.runtime.ready import ReadyCell
 from trtmatrix.worker import tensors
 
@@ -29,6 +29,8 @@ class _Loss(NamedTuple):
 def blame(cell: ReadyCell, expected: Expectation, index: int, name: str) -> str:
     """A sentence on where the fault in output `name` of batch `index` arose."""
     batch, precision, against = cell.dataset.batches[index], cell.id.precision, expected.against
+    if expected.corrected_at:
+        return f"Judged against {against}."
     if expected.quantized:
         return (
             f"Judged against the {precision} graph computed exactly: the runtime lost this, not quantizing."
@@ -116,7 +118,7 @@ def _flipped(conversion: Difference) -> _Loss | None:
     return _Loss(share, text) if share > _NOTABLE_LOSS else None
 
 
-def _unmatched(expected: Expectation, batch: Batch, ideal: Evaluator, name: str) -> _Loss | None:
+def _unmatched(expected: Expectation, batch: Batch, ideal: Source, name: str) -> _Loss | None:
     """Rows near a threshold come and go, so this is never more than a warning."""
     evidence = replace(expected.original.evidence(batch), rounded=())
     rows = match_rows(tensors.mapped(ideal.outputs(batch.inputs)), evidence).get(name)

@@ -3,9 +3,11 @@
 import shutil
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 import onnx_ir as ir
@@ -61,6 +63,13 @@ class GraphCutter:
         """Whether cuts keep dynamic axes and their shape arithmetic. Otherwise both are fixed."""
         self._inputs = tensors.mapped(batch.inputs)
         self._known = dict(self._inputs)
+
+    def given(self, batch: Batch, known: Tensors | None = None) -> Self:
+        """For another sample. `known` stands in for what the reference would compute."""
+        other = copy(self)
+        other.batch, other._inputs = batch, tensors.mapped(batch.inputs)
+        other._known = other._inputs | (known or {})
+        return other
 
     def piece(self, steps: Steps, expose: Sequence[str] = ()) -> Piece:
         return self.index.piece(steps, with_sizes=self.dynamic, expose=expose)

@@ -10,7 +10,7 @@ from trtmatrix.checks.determinism import check_determinism
 from trtmatrix.checks.timing.gains import judge_gains
 from trtmatrix.checks.timing.rounds import TimedCell, time_wave, waves
 from trtmatrix.core.cells import CellId
-from trtmatrix.core.check_result import CheckResult, Figures, ended, made, missed, not_applicable
+from trtmatrix.core.check_result import CheckResult, Figures, ended, failed_once, made, missed, not_applicable
 from trtmatrix.core.errors import FailureError
 from trtmatrix.core.pairs import baseline_finder
 from trtmatrix.core.results import WRONG, Conditions
@@ -83,9 +83,10 @@ class TimingGroup:
             return missed("latency", f"Latency was not measured: {why}.")
         timed = [other for other in self.cells if other.rounds and not other.failure]
         latency, findings = judge_gains(cell, speed.figures(cell.rounds, cell.cuda_graph), timed, self._among)
+        findings += [failed_once(each) for each in cell.passing_failures[:1] if each.status == "failed"]
         baseline = self._baseline(cell)
         if baseline is None or baseline.failure:
-            check = not_applicable("latency", "its baseline did not run").check
+            check = missed("latency", "There was no baseline to time it against.").check
         elif not _on_one_gpu(cell, baseline):
             check = missed(
                 "latency", f"Latency is not compared with {cell.baseline}, which is on another GPU."

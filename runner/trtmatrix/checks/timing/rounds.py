@@ -22,6 +22,7 @@ from trtmatrix.runtime.context import RunContext
 from trtmatrix.runtime.devices import PROCESSORS, Device, Need
 from trtmatrix.runtime.runner import ModelRunner
 
+_MOST_PASSING_FAILURES = 2
 _CUDA_CONTEXT_BYTES = 700 << 20
 # Repeats in every fresh process catch what only some processes do.
 _REPEATS, _REPEAT_SECONDS = 10, 0.05
@@ -39,6 +40,8 @@ class TimedCell:
     processes: list[ProcessRuns] = field(default_factory=list)
     precision: CheckResult | None = None
     failure: Failure | None = None
+    passing_failures: list[Failure] = field(default_factory=list)
+    """Those after which it was tried again."""
 
     @property
     def id(self) -> CellId:
@@ -59,8 +62,16 @@ class TimedCell:
         return index, sampled[index]
 
     def drop(self, failure: Failure) -> None:
-        """It has run before, so a lack of memory now is the machine's and not the release's."""
-        self.failure = failure.replace(cause="unavailable") if failure.cause == "memory" else failure
+        """A candidate answers for any crash. But without its baseline, nothing could be said about it."""
+        if (
+            failure.cause == "memory"
+        ):  # It has run before, so the lack is the machine's and not the release's.
+            failure = failure.replace(cause="unavailable")
+        forgiven = self.checked.ready.plan.is_only_baseline or failure.cause == "unavailable"
+        if forgiven and len(self.passing_failures) < _MOST_PASSING_FAILURES:
+            self.passing_failures.append(failure)
+        else:
+            self.failure = failure
 
 
 def fit_together(context: RunContext, cells: Sequence[CheckedCell]) -> bool:
@@ -110,7 +121,7 @@ def time_wave(context: RunContext, wave: Sequence[TimedCell], index: int) -> lis
                 cell.rounds[index] = Sample(cell.processes[-1].build, timing)
         side_by_side(
             lambda cell: _inspect(context, cell, runners[cell]),
-            [cell for cell in loaded if not (cell.failure or cell.precision)],
+            [cell for cell in loaded if runners[cell].job and not (cell.failure or cell.precision)],
             most=1 if any(device.gpu for device in devices) else PROCESSORS,
         )
     return [state for device, state in conditions.items() if device.gpu]

@@ -7,6 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
+from trtmatrix.checks.input_trials import materials_of
 from trtmatrix.commands.bisect.search import State
 from trtmatrix.config.plan import gates_of, plan_cells
 from trtmatrix.config.settings import Environment, Gates, Settings
@@ -14,7 +15,6 @@ from trtmatrix.core.cells import CellId
 from trtmatrix.core.log import Progress
 from trtmatrix.core.results import WRONG, Cell, Finding
 from trtmatrix.pipeline import local
-from trtmatrix.prepare.materials import Materials
 from trtmatrix.store.cache import Cache
 
 SLOWER = "slower"
@@ -68,7 +68,7 @@ class Trials:
         settings = self.settings.model_copy(
             update={"environments": environments, "baseline": None, "budgets": budgets}
         )
-        materials = Materials(settings, self.cache, self.progress)
+        materials = materials_of(settings, self.cache, self.progress)
         both = plan_cells(settings, [cell._replace(environment=name) for cell in cells for name in ends])
         local.stage(materials, both)
         with TemporaryDirectory(prefix="trtmatrix-bisect-") as folder:

@@ -1,6 +1,7 @@
 """Turns the data that a model comes with, or none, into batches in the cache."""
 
 from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -18,21 +19,30 @@ from trtmatrix.prepare.inputs.labels import attach_labels
 from trtmatrix.prepare.inputs.pictures import read_pictures
 from trtmatrix.prepare.inputs.shapes import with_shapes
 from trtmatrix.prepare.inputs.sources import list_expected, list_inputs
-from trtmatrix.prepare.inputs.synthetic import synthesize
+from trtmatrix.prepare.inputs.synthetic import Trial, synthesize
 from trtmatrix.prepare.inputs.writing import BadExpectedError, write_dataset
 from trtmatrix.prepare.model import blaming
 from trtmatrix.store.cache import Cache, digest
 from trtmatrix.store.user_files import check_file, watch
 
-_FORMAT = 2
+_FORMAT = 3
 _DESCRIPTION = "dataset.json"
 _DATASET = TypeAdapter(Dataset)
 _CALIBRATION_BATCHES = 16
 
+Trials = Callable[[StagedModel, list[str]], AbstractContextManager[Trial]]
+"""Opens the reference for a model, given the outputs that are ignored."""
 
-def stage_inputs(name: str, model: Model, staged: StagedModel, shape: str, cache: Cache) -> Dataset:
+
+def untried(model: StagedModel, ignored: list[str]) -> AbstractContextManager[Trial]:
+    return nullcontext(lambda feed: 0)
+
+
+def stage_inputs(
+    name: str, model: Model, staged: StagedModel, shape: str, cache: Cache, trials: Trials = untried
+) -> Dataset:
     _refuse(name, checks.against_model(model, staged))
-    dataset = _stage(name, model, staged, shape, cache)
+    dataset = _stage(name, model, staged, shape, cache, trials)
     _refuse(name, checks.against_data(model, staged, dataset))
     return dataset
 
@@ -42,12 +52,12 @@ def _refuse(name: str, problems: Iterable[checks.Problem]) -> None:
         raise InputError(*found)
 
 
-def _stage(name: str, model: Model, staged: StagedModel, shape: str, cache: Cache) -> Dataset:
+def _stage(name: str, model: Model, staged: StagedModel, shape: str, cache: Cache, trials: Trials) -> Dataset:
     with blaming(name, f"shapes.{shape}"):
         wanted = with_shapes(staged.inputs, model.shapes.get(shape, {}))
     with blaming(name, "inputs"):
         if model.inputs is None:
-            return _stage_synthetic(model, staged, wanted, cache)
+            return _stage_synthetic(model, staged, wanted, cache, trials)
         with list_inputs(model.inputs, model, staged, cache) as listing:
             with blaming(name, "expected"):
                 expected = list_expected(model, listing, staged)
@@ -75,16 +85,21 @@ def stage_calibration(
         return _stage_given(name, alone, listing, {}, staged, wanted, cache)
 
 
-def _stage_synthetic(model: Model, staged: StagedModel, wanted: list[TensorSpec], cache: Cache) -> Dataset:
+def _stage_synthetic(
+    model: Model, staged: StagedModel, wanted: list[TensorSpec], cache: Cache, trials: Trials
+) -> Dataset:
     if model.expected or model.labels:
         raise InputError(f"{'expected' if model.expected else 'labels'} needs the inputs that it belongs to.")
 
     def write(folder: Path, notes: set[str]) -> Dataset:
-        sample = synthesize(model, staged, wanted, notes)
+        with trials(staged, _ignored(model)) as trial:
+            sample = synthesize(model, staged, wanted, trial, notes)
         rows = Rows(sample.name, 1, None, {("inputs", name): array for name, array in sample.arrays.items()})
         return replace(write_dataset(folder, [rows], staged, notes), synthetic=True)
 
-    return _entry(cache, ("synthetic", staged.digest, wanted, model.seed, model.profile), write)
+    return _entry(
+        cache, ("synthetic", staged.digest, wanted, model.seed, model.profile, _ignored(model)), write
+    )
 
 
 def _stage_given(
@@ -97,7 +112,7 @@ def _stage_given(
     cache: Cache,
 ) -> Dataset:
     pictures = model.inputs if isinstance(model.inputs, Images) else None
-    ignored = sorted(output for output, tolerance in model.tolerances.items() if tolerance.ignore)
+    ignored = _ignored(model)
     labels = [model.labels] if model.labels else []
     with blaming(name, "labels"):
         for file in labels:
@@ -130,6 +145,10 @@ def _stage_given(
     content = [fingerprint(listing) for listing in (inputs, expected, {"labels": labels})]
     preprocessing = pictures and pictures.model_dump(exclude={"images"})
     return _entry(cache, (content, preprocessing, staged.digest, wanted, ignored), write)
+
+
+def _ignored(model: Model) -> list[str]:
+    return sorted(output for output, tolerance in model.tolerances.items() if tolerance.ignore)
 
 
 def _entry(cache: Cache, key: object, write: Callable[[Path, set[str]], Dataset]) -> Dataset:

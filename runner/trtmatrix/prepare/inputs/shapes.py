@@ -20,12 +20,23 @@ def with_shapes(specs: Sequence[TensorSpec], shapes: Shapes) -> list[TensorSpec]
     for name, shape in shapes.items():
         if name not in by_name:
             raise InputError(f"the model has no input '{name}'. Its inputs are {', '.join(by_name)}.")
-        if not fits(shape, declared := by_name[name].shape):
-            cause = layout_cause(shape, declared) or " Only dynamic axes can be chosen."
+        declared = by_name[name].shape
+        filled = tuple(
+            declared[axis] if size is None and declared and axis < len(declared) else size
+            for axis, size in enumerate(shape)
+        )
+        if not fits(filled, declared):
+            cause = layout_cause(_least(filled), declared) or " Only dynamic axes can be chosen."
             raise InputError(f"'{name}' cannot be {show(shape)}: the model takes {show(declared)}.{cause}")
-        by_name[name] = TensorSpec(name, by_name[name].dtype, shape)
-    check_size(specs, shapes, "Choose a smaller shape.")
+        if shape[:1] == (0,):
+            raise InputError(f"'{name}' cannot be {show(shape)}: a batch needs at least one row.")
+        by_name[name] = TensorSpec(name, by_name[name].dtype, filled)
+    check_size(specs, {name: _least(shape) for name, shape in shapes.items()}, "Choose a smaller shape.")
     return list(by_name.values())
+
+
+def _least(pattern: Pattern) -> tuple[int, ...]:
+    return tuple(size if isinstance(size, int) else 1 for size in pattern)
 
 
 def check_size(specs: Sequence[TensorSpec], shapes: Mapping[str, Sequence[int]], advice: str) -> None:
@@ -36,7 +47,7 @@ def check_size(specs: Sequence[TensorSpec], shapes: Mapping[str, Sequence[int]],
         raise InputError(f"one batch would take {size / 2**30:,.1f} GiB, and the limit is 2 GiB. {advice}")
 
 
-def fits(shape: Sequence[int], pattern: Pattern | None) -> bool:
+def fits(shape: Sequence[int | str | None], pattern: Pattern | None) -> bool:
     return pattern is None or (
         len(shape) == len(pattern)
         and all(

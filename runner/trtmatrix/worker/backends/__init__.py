@@ -12,6 +12,8 @@ _REGISTRY = {
     "tensorrt-rtx": ("trt", "TensorRTRTX"),
     "tensorflow": ("tf", "TensorFlow"),
     "tftrt": ("tftrt", "TFTRT"),
+    "tvm": ("tvm", "Tvm"),
+    "onnx-reference": ("onnx_reference", "OnnxReference"),
 }
 
 

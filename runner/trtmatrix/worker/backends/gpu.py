@@ -56,6 +56,13 @@ def find_gpu() -> Gpu:
     return Gpu((major, minor), versions)
 
 
+def host_in_words() -> str:
+    try:
+        return "{gpu} with driver {driver}".format(**find_gpu().versions)
+    except UnavailableError as error:
+        return f"a host with {error}"
+
+
 def loaded_libraries() -> set[str]:
     return set(re.findall(r"/\S+\.so[\d.]*$", Path("/proc/self/maps").read_text(), re.MULTILINE))
 

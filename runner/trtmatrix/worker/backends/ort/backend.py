@@ -73,8 +73,6 @@ class Session(Engine, Context):
         options.intra_op_num_threads = job.options.get("threads", 1)
         # Threads that spin after a run would take the processor from the cell that is timed next.
         options.add_session_config_entry("session.force_spinning_stop", "1")
-        # Without this, INT8 sums saturate at 16 bits on x86 processors that lack VNNI.
-        options.add_session_config_entry("session.x64quantprecision", "1")
         if not job.options.get("optimize", True):
             # The reference runs beside builds, which need the processors more.
             options.add_session_config_entry("session.intra_op.allow_spinning", "0")

@@ -8,7 +8,7 @@ from typing import Any
 from ... import tensors
 from ...backend import Job, UnavailableError, UnsupportedError
 from .folder import PLAN, Network
-from .library import failure, load_plugins, log, logged_errors, release, trt
+from .library import failure, load_plugins, log, logged_errors, not_started, release, trt
 from .profiles import make_profile
 
 
@@ -19,7 +19,7 @@ def build(job: Job, folder: Path) -> dict[str, Any]:
         try:
             builder = trt.Builder(log)
         except TypeError:  # How the bindings say that the library returned nothing.
-            raise RuntimeError(failure("the builder did not start", errors)) from None
+            raise not_started("the builder does not start") from None
         load_plugins(tuple(job.options.get("plugins", ())))
         strongly_typed = _strongly_typed(job)
         network = builder.create_network(_network_flags(strongly_typed))
@@ -49,7 +49,10 @@ def build(job: Job, folder: Path) -> dict[str, Any]:
         else:
             plan = builder.build_serialized_network(network, config)
         if plan is None:
-            raise RuntimeError(failure("the engine does not build", errors))
+            cause = failure("the engine does not build", errors)
+            raise (
+                RuntimeError(cause) if _builds_anything(builder) else not_started("not even one layer builds")
+            )
 
     folder.mkdir(parents=True, exist_ok=True)
     layers = [network.get_layer(index) for index in range(network.num_layers)]
@@ -61,6 +64,14 @@ def build(job: Job, folder: Path) -> dict[str, Any]:
     flags = [name for name, flag in trt.BuilderFlag.__members__.items() if config.flags >> int(flag) & 1]
     options["flags"] = " ".join(sorted(flags)) or "none"
     return {"engine_bytes": (folder / PLAN).write_bytes(plan), "options": options}
+
+
+def _builds_anything(builder: trt.Builder) -> bool:
+    """A release that does not know this GPU starts, parses, and only then fails."""
+    network = builder.create_network(_network_flags(not release.precision_flags))
+    layer = network.add_activation(network.add_input("x", trt.float32, (1, 8)), trt.ActivationType.RELU)
+    network.mark_output(layer.get_output(0))
+    return builder.build_serialized_network(network, builder.create_builder_config()) is not None
 
 
 def _sample(job: Job) -> tensors.Tensors:

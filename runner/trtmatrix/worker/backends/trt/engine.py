@@ -15,7 +15,7 @@ from ..gpu import find_gpu
 from . import layers
 from .context import ExecutionContext
 from .folder import PLAN, RUNTIME_CACHE, Network
-from .library import failure, load_plugins, log, logged_errors, release, trt
+from .library import failure, load_plugins, log, logged_errors, not_started, release, trt
 
 _PROFILED_RUNS = 15
 _USABLE_SHARE_OF_MEMORY = 0.8
@@ -91,7 +91,7 @@ class LoadedEngine(Engine):
             try:
                 runtime = trt.Runtime(log)
             except TypeError:  # How the bindings say that the library returned nothing.
-                raise RuntimeError(failure("the runtime did not start", errors)) from None
+                raise not_started("the runtime does not start") from None
             if self._dla_core is not None:
                 runtime.DLA_core = self._dla_core
             engine = runtime.deserialize_cuda_engine((self._folder / PLAN).read_bytes())

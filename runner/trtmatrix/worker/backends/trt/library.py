@@ -5,15 +5,18 @@ from __future__ import annotations
 import ctypes
 import sys
 import threading
+from collections import deque
 from contextlib import contextmanager
 from functools import lru_cache
 from typing import Iterator
 
 import tensorrt as trt  # type: ignore[import-not-found, unused-ignore]
 
+from ...backend import UnavailableError
+from ..gpu import host_in_words
 from .release import Release
 
-__all__ = ["failure", "load_plugins", "log", "logged_errors", "release", "trt"]
+__all__ = ["failure", "load_plugins", "log", "logged_errors", "not_started", "release", "trt"]
 
 release = Release.of(trt.__name__, trt.__version__)
 
@@ -28,11 +31,13 @@ class _Log(trt.ILogger):  # type: ignore[misc, unused-ignore]
     def __init__(self) -> None:
         trt.ILogger.__init__(self)
         self._listeners: dict[int, list[str]] = {}
+        self.warnings: deque[str] = deque(maxlen=_ERRORS_QUOTED)
 
     def log(self, severity: trt.ILogger.Severity, message: str) -> None:
         level = int(severity)
         if level <= _WARNING:
             sys.stderr.write(f"[TensorRT] {severity.name}: {message}\n")
+            self.warnings.append(message.strip())
         if level <= _ERROR:
             # An error from one of TensorRT's own threads may belong to any of ours.
             of_thread = self._listeners.get(threading.get_ident())
@@ -60,6 +65,11 @@ logged_errors = log._errors
 def failure(what: str, errors: list[str]) -> str:
     """The first errors name the cause; the rest follow from it, and are in the worker's log."""
     return f"{what}: {'; '.join(list(dict.fromkeys(errors))[:_ERRORS_QUOTED]) or 'TensorRT logged no reason'}"
+
+
+def not_started(what: str) -> UnavailableError:
+    """No model is involved yet, so the host is at fault. TensorRT 8.6 gives the reason only as a warning."""
+    return UnavailableError(failure(f"{what} on {host_in_words()}", list(log.warnings)))
 
 
 @lru_cache(maxsize=None)

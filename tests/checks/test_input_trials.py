@@ -1,0 +1,32 @@
+"""Synthetic inputs that the model accepts, and that move its outputs."""
+
+import numpy as np
+import pytest
+
+from tests.matrix.harness import HOST, save_model
+from trtmatrix.checks.input_trials import materials_of
+from trtmatrix.config.settings import Settings
+from trtmatrix.worker import tensors
+
+
+@pytest.fixture
+def feed_for(tmp_path, cache):
+    def feed(text, **weights):
+        path = str(tmp_path / save_model(tmp_path, text, weights)["path"])
+        materials = materials_of(Settings(models={"m": path}, environments={"cpu": HOST}), cache, print)
+        return tensors.load(materials.dataset("m", "default").batches[0].inputs)
+
+    return feed
+
+
+def test_two_pictures_at_different_scales(feed_for):
+    text = """g (float[N, 3, H, W] large, float[N, 3, h, w] small) => (float[N, 6, h, w] y) {
+        pooled = AveragePool<kernel_shape=[8, 8], strides=[8, 8]>(large)
+        y = Concat<axis=1>(pooled, small) }"""
+    feed = feed_for(text)
+    assert [feed[name].shape[2] for name in ("large", "small")] == [224, 28]
+
+
+def test_values_that_get_past_a_threshold(feed_for):
+    text = "g (float[4, 8] x) => (float[4, 8] y) { a = Sub(x, level)  y = Relu(a) }"
+    assert feed_for(text, level=np.array(100, np.float32))["x"].max() > 100
