@@ -1,90 +1,109 @@
-"""Twelve GPU cells from an empty cache, beside a Polygraphy script over the same cells.
+"""A GPU matrix from an empty cache, unchanged, and after retraining, beside a Polygraphy script.
 
-    python -m benchmarks.gpu_matrix SITE...
+    python -m benchmarks.gpu_matrix tensorrt PYTHON...
+    python -m benchmarks.gpu_matrix tensorrt-rtx SITE...
 
-Each SITE is a folder that holds one TensorRT-RTX release (`pip install --target`), oldest first. The models
-come from examples/gpu/make_models.py. Polygraphy is handed the FP16 graphs for free.
+Each PYTHON has a TensorRT and Polygraphy. Each SITE is a folder that holds one TensorRT-RTX release (`pip
+install --target`). One that is named twice stands for two releases, which share nothing. The models come
+from examples/gpu/make_models.py. For TensorRT-RTX, Polygraphy is handed the FP16 graphs for free.
 """
 
+import argparse
 import os
+import shutil
 import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
+import onnx
 import onnxruntime
 import yaml
+from onnx import numpy_helper
 
 from benchmarks.timing import Row, run_trtmatrix, seconds, show, timed
 from trtmatrix.config.loading import load_settings
+from trtmatrix.config.settings import Settings
 from trtmatrix.prepare.materials import Materials
 from trtmatrix.store.cache import Cache
 
 MODELS = Path(__file__).parents[1] / "examples/gpu/models"
-NAMES, PRECISIONS = ("resnet50", "encoder"), ("tf32", "fp16")
+PRECISIONS = {"tensorrt": ["fp32", "tf32", "fp16"], "tensorrt-rtx": ["tf32", "fp16"]}
 
 
-def write_matrix(folder: Path, sites: list[str]) -> Path:
-    models = {n: {"path": f"{MODELS}/{n}/model.onnx", "inputs": f"{MODELS}/{n}/inputs.npz"} for n in NAMES}
-    environments = {Path(s).name: {"backend": "tensorrt-rtx", "env": {"PYTHONPATH": s}} for s in sites}
-    matrix = {"models": models, "environments": environments, "precisions": list(PRECISIONS)}
-    matrix["budgets"] = {"explain": 0}  # Polygraphy's pass does not look for the faulty node either.
+def write_matrix(folder: Path, backend: str, releases: list[str], names: list[str]) -> Path:
+    def environment(number: int, release: str) -> dict[str, object]:
+        if backend == "tensorrt":
+            return {"backend": backend, "python": release, "env": {"RELEASE": str(number)}}
+        site = os.pathsep.join(filter(None, [release, os.environ.get("PYTHONPATH")]))
+        return {"backend": backend, "env": {"RELEASE": str(number), "PYTHONPATH": site}}
+
+    for name in names:
+        shutil.copytree(MODELS / name, folder / name)
+    matrix = {
+        "models": {name: {"path": f"{name}/model.onnx", "inputs": f"{name}/inputs.npz"} for name in names},
+        "environments": {f"release-{each[0]}": environment(*each) for each in enumerate(releases, 1)},
+        "precisions": PRECISIONS[backend],
+        "budgets": {"explain": 0},  # Polygraphy's pass does not look for the faulty node either.
+    }
     (folder / "matrix.yaml").write_text(yaml.safe_dump(matrix, sort_keys=False))
     return folder / "matrix.yaml"
 
 
-def polygraphy(folder: Path, sites: list[str]) -> tuple[float, float]:
-    """Seconds for one pass, and for one more fresh process on each engine."""
-    materials = Materials(load_settings(folder / "matrix.yaml"), Cache(folder / "cache"), print)
-    script = Path(__file__).with_name("polygraphy_cell.py")
-    first = again = 0.0
-    for name in NAMES:
-        inputs, expected = MODELS / name / "inputs.npz", folder / f"{name}.npz"
+def retrain(file: Path) -> None:
+    model, rng = onnx.load(file), np.random.default_rng(0)
+    for tensor in model.graph.initializer:
+        if tensor.data_type == onnx.TensorProto.FLOAT and tensor.dims:
+            weights = numpy_helper.to_array(tensor) * rng.uniform(0.99, 1.01, tensor.dims)
+            tensor.CopyFrom(numpy_helper.from_array(weights.astype(np.float32), tensor.name))
+    onnx.save(model, file)
+
+
+def polygraphy(folder: Path, settings: Settings) -> float:
+    """Seconds for one pass. It keeps nothing, so every pass takes as long."""
+    materials = Materials(settings, Cache(folder / "cache"), print)
+    script, total = Path(__file__).with_name("polygraphy_cell.py"), 0.0
+    for name in settings.models:
+        model, inputs, expected = (folder / name / file for file in ("model.onnx", "inputs.npz", "out.npz"))
         with timed() as reference:
-            session = onnxruntime.InferenceSession(MODELS / name / "model.onnx")
+            session = onnxruntime.InferenceSession(model)
             np.savez(expected, output=session.run(None, dict(np.load(inputs)))[0])
-        first += reference.seconds
-        for site in sites:
-            env = {
-                "PYTHONPATH": f"{site}:{os.environ.get('PYTHONPATH', '')}",
-                "POLYGRAPHY_USE_TENSORRT_RTX": "1",
-            }
-            for precision in PRECISIONS:
-                cell = [
-                    sys.executable,
-                    script,
-                    materials.variant(name, precision, "default").path,
-                    inputs,
-                    folder / "engine",
-                ]
-                first += seconds([*cell, expected], env)
-                again += seconds(cell, env)
-    return first, again
+        total += reference.seconds
+        for environment in settings.environments.values():
+            rtx = environment.backend == "tensorrt-rtx"
+            env = environment.env | {"POLYGRAPHY_USE_TENSORRT_RTX": str(int(rtx))}
+            for precision in settings.precisions:
+                graph = materials.variant(name, precision, "default").path if rtx else model
+                arguments = graph, "typed" if rtx else precision, inputs, expected
+                took = seconds([environment.python or sys.executable, script, *arguments], env)
+                print(f"Polygraphy, {name}, {precision}: {took:.1f} s", file=sys.stderr)
+                total += took
+    return total
 
 
-def measure(sites: list[str]) -> list[Row]:
+def measure(backend: str, releases: list[str], names: list[str]) -> list[Row]:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        matrix = write_matrix(folder, sites)
+        matrix = write_matrix(folder, backend, releases, names)
         # CUDA keeps compiled kernels too, so each side starts without any.
         os.environ["CUDA_CACHE_PATH"] = str(folder / "our-kernels")
         cold, results = run_trtmatrix(matrix)
-        warm, _ = run_trtmatrix(matrix)
+        ours = {"from an empty cache": cold, "unchanged": run_trtmatrix(matrix)[0]}
+        for name in names:
+            retrain(folder / name / "model.onnx")
+        ours["after retraining"] = run_trtmatrix(matrix)[0]
         os.environ["CUDA_CACHE_PATH"] = str(folder / "their-kernels")
-        first, again = polygraphy(folder, sites)
-    rounds = sum(cell.latency.rounds for cell in results.cells) / len(results.cells)
-    work = f"{len(results.cells)} GPU cells"
+        peer = polygraphy(folder, load_settings(matrix))
+    cells = len(results.cells)
     return [
-        Row(work=f"{work}, against one pass", ours=cold, peer=first, unit="s"),
-        Row(
-            work=f"{work}, against {rounds:.1f} processes a cell",
-            ours=cold,
-            peer=first + (rounds - 1) * again,
-            unit="s",
-        ),
-        Row(work=f"{work}, second run, against one pass without builds", ours=warm, peer=again, unit="s"),
+        Row(work=f"{cells} GPU cells, {work}", ours=took, peer=peer, unit="s") for work, took in ours.items()
     ]
 
 
 if __name__ == "__main__":
-    show(measure(sys.argv[1:]))
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("backend", choices=PRECISIONS)
+    parser.add_argument("releases", nargs="+", help="oldest first")
+    parser.add_argument("--models", nargs="+", default=["resnet50", "encoder"])
+    given = parser.parse_args()
+    show(measure(given.backend, given.releases, given.models))

@@ -50,11 +50,14 @@ def _attempt(
 ) -> tuple[CheckResult, Execution | None]:
     plan, method, build, index = cell.plan, cell.job.method, None, None
     try:
-        folder, build = context.builds.build(cell, 0)
+        folder, build, _ = context.builds.build(cell, 0)
         rows = row_probes(cell, expected.checker, context.cache)
         shutil.rmtree(cell.results, ignore_errors=True)
-        with context.devices.room(cell.guessed_need, alone=alone), cell.runner() as runner:
-            context.progress(f"{cell.id}: running")
+        with (
+            context.devices.room(cell.guessed_need, alone=alone),
+            context.board.doing(cell.id, "running"),
+            cell.runner() as runner,
+        ):
             runner.load(cell.job, folder)
             process = repeat(cell, expected, runner, 0, plan.determinism.repeats, plan.seconds_for("repeats"))
             for index, batch in enumerate(cell.dataset.batches):

@@ -102,6 +102,10 @@ def duration(seconds: float) -> str:
     return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
 
 
+def roughly(seconds: float) -> str:
+    return f"about {max(round(seconds / 5), 1) * 5} s" if seconds < 90 else f"about {duration(seconds)}"
+
+
 def state(cell: Cell) -> str:
     """`fail`, `undecided`, `unsupported`, `skipped`, `warning` or `pass`."""
     if cell.verdict != "pass":

@@ -57,7 +57,8 @@ def guess_shapes(
     for changes in _alternatives(guesses, fixed, patterns, rows):
         sizes = guesses | changes | fixed
         shapes = {name: tuple(size_of(axis, sizes) for axis in axes) for name, axes in patterns.items()}
-        if shapes not in seen:
+        # An empty cache is usual. With every input empty, no output could show a fault.
+        if shapes not in seen and not (changes and all(0 in shape for shape in shapes.values())):
             seen.append(shapes)
             yield shapes
 

@@ -92,8 +92,8 @@ def _check(context: RunContext, cell: ReadyCell, expected: Expectation) -> _Alon
 
 
 def _build(context: RunContext, cell: ReadyCell, wanted: int | None) -> int:
-    first = context.builds.build(cell, 0).record
-    count = 1 if first is None else wanted or (2 if first.seconds < _QUICK_BUILD_S else 1)
+    first = context.builds.build(cell, 0)
+    count = 1 if first.record is None else wanted or (2 if first.seconds_from_nothing < _QUICK_BUILD_S else 1)
     for index in range(1, count):
         context.builds.build(cell, index)
     return count

@@ -46,7 +46,10 @@ class Group:
         """Everything but timing. Any number of groups may do this at once."""
         if self._journal.path.exists():
             self.finished = self._journal.read(self._key())
-        if not self.finished:
+        if self.finished:
+            for cell in self._plans:
+                self._context.board.finish(cell)
+        else:
             running = [cell for cell in side_by_side(self._run, self._plans) if cell]
             self._spare_releases_the_blame_for_inputs()
             self.to_time = _compared(self._context, running)
@@ -89,7 +92,8 @@ class Group:
             (ended("execution", ready),) if isinstance(ready, Failure) else run_cell(self._context, ready)
         )
         self._results[cell] = results = outcome if isinstance(outcome, tuple) else outcome.results
-        self._context.progress(f"{cell}: {assemble(self._plans[cell], results).status}")
+        status = assemble(self._plans[cell], results).status
+        self._context.board.finish(cell, None if status == "skipped" else status)
         return None if isinstance(outcome, tuple) else outcome
 
     def _spare_releases_the_blame_for_inputs(self) -> None:

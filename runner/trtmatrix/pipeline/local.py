@@ -69,6 +69,9 @@ def measure(
         ),
         open_context(materials, folder, resume=resume) as context,
     ):
+        context.board.expect(plan.id for plan in plans if plan.id.environment in used)
+        for name in dict.fromkeys(plan.id.environment for plan in plans if plan.id.environment not in used):
+            context.progress(f"{name}: skipped")
         groups = [Group(context, group, folder) for group in _by_model_and_shape(plans)]
         try:
             if used:

@@ -1,65 +1,175 @@
-"""Builds engines, or finds them in the cache."""
+"""Builds engines, or finds them in the cache. Builds overlap wherever that cannot change an engine."""
 
 import shutil
 import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
+from trtmatrix.core.board import Board
 from trtmatrix.core.errors import FailureError
-from trtmatrix.core.log import Progress
 from trtmatrix.core.results import Build
 from trtmatrix.core.threads import once
-from trtmatrix.runtime.devices import Devices
+from trtmatrix.runtime.build_history import BUILDS, BuildHistory, Cost, Note, label, seconds_for
+from trtmatrix.runtime.devices import PROCESSORS, Devices
+from trtmatrix.runtime.gpu_turns import GpuTurns
 from trtmatrix.runtime.ready import ReadyCell
-from trtmatrix.store.cache import Cache, content_digest
+from trtmatrix.store.cache import Cache, content_digest, digest
+from trtmatrix.worker.gpu_use import Use
+
+# One processor is left for the checks of finished engines.
+BUILDS_AT_ONCE = max(PROCESSORS - 1, 2)
+# A builder that times kernels first loads them all, which takes 3 GB on the host and 1.7 GB on the GPU.
+_KERNEL_LIBRARY_BYTES = 3 << 30
 
 
 class Built(NamedTuple):
     folder: Path
     record: Build | None
     """None for a runtime that keeps nothing."""
+    seconds_from_nothing: float = 0
+    """At most what an independent build would take."""
+
+
+@dataclass(eq=False)
+class _Order:
+    """A build that was not in the cache."""
+
+    cell: ReadyCell
+    first: str | None
+    """For a later build, the digest of the first."""
+    expected: Cost
+    lead: ExitStack = field(default_factory=ExitStack)
+    """Closing it lets the next precision of the model start."""
+    turns: GpuTurns | None = None
+
+    @property
+    def timed(self) -> bool:
+        return self.cell.environment.description.builds == "timed"
+
+    @property
+    def left(self) -> Cost:
+        spent = self.turns.so_far if self.turns else Cost(0, 0)
+        return Cost(
+            *(max(whole - part, whole / 10) for whole, part in zip(self.expected, spent, strict=True))
+        )
 
 
 class BuildQueue:
-    def __init__(self, devices: Devices, cache: Cache, progress: Progress) -> None:
-        self._devices, self._cache, self._progress = devices, cache, progress
+    def __init__(self, devices: Devices, cache: Cache, board: Board) -> None:
+        self._devices, self._cache, self._board = devices, cache, board
+        self._orders: set[_Order] = set()
+        self._slots, self._door = threading.Semaphore(BUILDS_AT_ONCE), threading.Lock()
+        self._leads: dict[object, threading.Lock] = {}
 
-    @once
-    def build(self, cell: ReadyCell, index: int) -> Built:
-        """The cell's build number `index`. Raises FailureError."""
+    def build(self, cell: ReadyCell, index: int, *, alone: bool = False) -> Built:
+        """The cell's build number `index`. Raises FailureError.
+
+        Build 0 starts from what other builds have timed. Every other one is independent, and starts from
+        nothing. One that is made `alone` has the device to itself from start to end.
+        """
         if cell.environment.description.builds == "none":
             return Built(cell.scratch, None)
-        made = []
+        return self._build(cell, index, alone)
 
-        def make(folder: Path) -> None:
-            made.append(folder)
-            self._progress(f"{cell.id}: building{' again' * bool(index)}")
+    def seconds_left(self) -> float:
+        return seconds_for([order.left for order in self._orders.copy()], BUILDS_AT_ONCE)
+
+    @once
+    def _history(self) -> BuildHistory:
+        return BuildHistory(self._cache)
+
+    @once
+    def _build(self, cell: ReadyCell, index: int, alone: bool) -> Built:
+        key = (cell.key, index, alone)
+        first = self.build(cell, 0).folder if index else None
+        entry = cached = self._cache.find(BUILDS, key)
+        if entry is None:
+            kind = cell.environment.description.builds
+            expected = self._history().expected(cell.plan, kind, from_nothing=index > 0)
+            order = _Order(cell, (first.parent / "digest").read_text() if first else None, expected)
+            self._orders.add(order)
             try:
-                self._build_into(cell, folder, index, alone=cell.environment.description.builds == "timed")
-            except FailureError as error:
-                if error.failure.cause != "memory":
-                    raise
-                self._build_into(cell, folder, index, alone=True)
+                with order.lead, self._board.doing(cell.id, "queued"):
+                    entry = self._cache.entry(BUILDS, key, lambda entry: self._make(order, entry, alone))
+                    self._history().add(entry)
+            finally:
+                self._orders.remove(order)
+        record = Build.model_validate_json((entry / "build.json").read_bytes()).replace(cached=bool(cached))
+        folder = first if first and not (entry / "build").exists() else entry / "build"
+        return Built(folder, record, Note.of(entry).seconds_from_nothing)
 
-        folder = self._cache.entry("builds", (cell.key, index), make)
-        record = Build.model_validate_json((folder / "build.json").read_bytes()).replace(cached=not made)
-        return Built(folder / "build" if (folder / "build").exists() else self.build(cell, 0).folder, record)
+    def _make(self, order: _Order, entry: Path, alone: bool) -> None:
+        cell, history, timings = order.cell, self._history(), None
+        if order.timed and not (order.first or cell.job.options.get("timing_cache")):
+            timings = digest(cell.environment.key, cell.variables)
+            # The precisions of a model have most kernels in common, so each starts from the one before.
+            if not history.has_timed(cell.plan, timings):
+                family = timings, cell.id.model, cell.id.shape
+                order.lead.enter_context(self._leads.setdefault(family, threading.Lock()))
+        caches: dict[str, Path] = {}
+        try:
+            with self._room(order, alone):
+                caches = history.timing_caches(timings) if timings else {}
+                cost = _build_into(entry, order, list(caches.values()))
+        except FailureError as error:
+            # Only a builder that had the device to itself, and no times but its own, can be blamed.
+            cause = error.failure.cause
+            if not (cause == "memory" or (caches and cause in ("error", "crash"))):
+                raise
+            with self._room(order, alone or cause == "memory"):
+                cost = _build_into(entry, order, [])
+        saved = history.gpu_seconds(timings) if timings and caches else 0
+        Note(
+            cell=label(cell.plan),
+            cost=cost,
+            timings=timings,
+            replaces=list(caches),
+            seconds_from_nothing=cost.seconds + saved,
+        ).save(entry)
 
-    def _build_into(self, cell: ReadyCell, folder: Path, index: int, alone: bool) -> None:
-        """A later build that equals the first byte for byte is not kept, nor compiled for the GPU again."""
-        first = (self.build(cell, 0).folder.parent / "digest").read_text() if index else None
-        cell.scratch.mkdir(parents=True, exist_ok=True)
-        with (
-            self._devices.room(cell.guessed_need, alone=alone),
-            tempfile.TemporaryDirectory(dir=cell.scratch) as scratch,
-            cell.runner() as runner,
-        ):
-            (written := Path(scratch, "build")).mkdir()
-            record = runner.build(cell.job, written)
-            (folder / "digest").write_text(content := content_digest(written))
-            if content != first:
-                runner.load(cell.job, written)
-                runner.run(cell.sample, Path(scratch, "outputs"))
-                runner.keep_compiled(written)
-                shutil.move(written, folder)
-        (folder / "build.json").write_text(record.model_dump_json())
+    @contextmanager
+    def _room(self, order: _Order, alone: bool) -> Iterator[None]:
+        need = order.cell.guessed_need
+        with ExitStack() as held:
+            if order.timed:
+                need = need._replace(
+                    device_bytes=need.device_bytes + _KERNEL_LIBRARY_BYTES,
+                    host_bytes=need.host_bytes + _KERNEL_LIBRARY_BYTES,
+                )
+                held.enter_context(self._slots)
+            with self._door:  # So that a finished engine's checks never wait behind more than one build.
+                held.enter_context(self._devices.room(need, alone=alone))
+            with self._board.doing(order.cell.id, "building again" if order.first else "building"):
+                yield
+
+
+def _build_into(entry: Path, order: _Order, timing_caches: list[Path]) -> Cost:
+    """A later build that equals the first byte for byte is not kept, nor compiled for the GPU again."""
+    cell = order.cell
+    cell.scratch.mkdir(parents=True, exist_ok=True)
+    busy: Use = "timing" if order.timed else "idle"
+    with (
+        tempfile.TemporaryDirectory(dir=cell.scratch) as scratch,
+        cell.runner() as runner,
+        GpuTurns(cell.environment.device, order.lead.close) as turns,
+    ):
+        (written := Path(scratch, "build")).mkdir()
+        order.turns = turns
+        if order.timed:
+            runner.take_turns(turns.change)
+        turns.change(busy)
+        record = runner.build(replace(cell.job, timing_caches=list(map(str, timing_caches))), written)
+        record = record.replace(seconds=min(record.seconds, turns.so_far.seconds))
+        (entry / "digest").write_text(content := content_digest(written))
+        if content != order.first:
+            turns.change(busy)  # TF-TRT and ONNX Runtime may go on building in their first run.
+            runner.load(cell.job, written)
+            runner.run(cell.sample, Path(scratch, "outputs"))
+            runner.keep_compiled(written)
+            shutil.move(written, entry)
+        (entry / "build.json").write_text(record.model_dump_json())
+        return turns.so_far

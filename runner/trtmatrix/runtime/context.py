@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from trtmatrix.config.settings import Settings
+from trtmatrix.core.board import Board
 from trtmatrix.core.cells import CellId
 from trtmatrix.core.log import Progress
 from trtmatrix.prepare.materials import Materials
@@ -28,6 +29,7 @@ class RunContext:
     settings: Settings
     cache: Cache
     progress: Progress
+    board: Board
     materials: Materials
     scratch: Path
     """The only place where workers can write."""
@@ -56,10 +58,12 @@ def open_context(
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 1 << 16), most))
     devices = Devices()
     environments = Environments(devices, cache, scratch, settings.budgets.step, progress)
-    references, builds = References.of(environments, cache, scratch), BuildQueue(devices, cache, progress)
+    references, board = References.of(environments, cache, scratch), Board(progress)
+    builds = BuildQueue(devices, cache, board)
+    board.seconds_of_builds = builds.seconds_left
     try:
         yield RunContext(
-            settings, cache, progress, materials, scratch, devices, environments, references, builds
+            settings, cache, progress, board, materials, scratch, devices, environments, references, builds
         )
     finally:
         environments.close()

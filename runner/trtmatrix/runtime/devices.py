@@ -3,13 +3,14 @@
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from typing import NamedTuple
 
 from trtmatrix.config.settings import Environment
 from trtmatrix.core.errors import UnavailableError
 from trtmatrix.core.log import Progress
 from trtmatrix.core.threads import Capacity, once
+from trtmatrix.launch import jetson
 from trtmatrix.launch.host import Gpu, gpu_of
 from trtmatrix.runtime.telemetry import Monitor
 from trtmatrix.store.locks import device_lock
@@ -28,6 +29,14 @@ class Device:
         self.monitor = Monitor(gpu)
         self.memory = Capacity()
         self.usable_bytes = max(self.monitor.free_memory() * _USABLE_MEMORY, 1)
+        self._attention = Capacity()
+
+    def shared(self) -> AbstractContextManager[None]:
+        """For work that would disturb a builder's timing, and that nothing disturbs."""
+        return self._attention.share(1e-3)
+
+    def undisturbed(self) -> AbstractContextManager[None]:
+        return self._attention.share(1)
 
 
 class Need(NamedTuple):
@@ -62,7 +71,10 @@ class Devices:
         return len(shares) <= MOST_PROCESSES and all(share <= 1 for share in sum(shares, Counter()).values())
 
     def _shares(self, need: Need) -> dict[Device, float]:
-        sizes = {need.device: need.device_bytes, self.of(None): need.host_bytes}
+        host = self.of(None)
+        sizes = {need.device: need.device_bytes, host: need.host_bytes}
+        if need.device is not host and jetson.is_tegra():  # Its GPU has no memory but the host's.
+            sizes[host] += need.device_bytes
         return {device: size / device.usable_bytes for device, size in sizes.items()}
 
 

@@ -6,17 +6,16 @@ from pathlib import Path
 from trtmatrix.config.plan import CellPlan
 from trtmatrix.core.cells import CellId
 from trtmatrix.graph.staged import Dataset, Graph, StagedModel, model_bytes
-from trtmatrix.launch.launcher import WORKER_FOLDER
+from trtmatrix.runtime.builder_code import builder_code
 from trtmatrix.runtime.devices import Need
 from trtmatrix.runtime.environments import LiveEnvironment
 from trtmatrix.runtime.runner import ModelRunner
-from trtmatrix.store.cache import content_digest, digest
+from trtmatrix.store.cache import digest
 from trtmatrix.store.runs import WORKER_LOG
 from trtmatrix.worker import tensors
 from trtmatrix.worker.backend import Job
 from trtmatrix.worker.tensors import Tensors
 
-_WORKER_CODE = content_digest(WORKER_FOLDER)
 # Before a model has been loaded once, its memory is guessed from its size.
 _RUNTIME_BYTES, _BYTES_PER_MODEL_BYTE = 1 << 30, 6
 
@@ -60,7 +59,8 @@ class ReadyCell:
     @property
     def key(self) -> str:
         """Covers all that a build depends on."""
-        return digest(asdict(self.job), self.environment.key, _WORKER_CODE)
+        job = {name: value for name, value in asdict(self.job).items() if value}
+        return digest(job, self.environment.key, self.variables, builder_code(self.plan.environment.backend))
 
     @property
     def guessed_need(self) -> Need:
@@ -73,5 +73,5 @@ class ReadyCell:
         return self.environment.description.env.get(self.id.precision, {})
 
     def runner(self, **variables: str) -> ModelRunner:
-        spawner = self.environment.spawner
-        return ModelRunner(spawner, self.scratch / WORKER_LOG, self.variables | variables)
+        live, log = self.environment, self.scratch / WORKER_LOG
+        return ModelRunner(live.spawner, log, self.variables | variables, turn=live.device.shared)

@@ -1,6 +1,7 @@
 """The one way to drive a worker."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -14,6 +15,7 @@ from trtmatrix.core.results import LAYERS, Build, Failure, Finding, Layer
 from trtmatrix.runtime.deadline import Deadline
 from trtmatrix.runtime.spawner import Worker, WorkerSpawner
 from trtmatrix.worker.backend import Job
+from trtmatrix.worker.gpu_use import Use
 from trtmatrix.worker.repeats import Run
 
 Extra = dict[str, list[float]] | None
@@ -47,7 +49,10 @@ class ModelRunner:
         log_file: Path,
         env: Mapping[str, str] | None = None,
         deadline: Deadline | None = None,
+        turn: Callable[[], AbstractContextManager[None]] = nullcontext,
     ) -> None:
+        """Each request is made inside a `turn`."""
+        self._turn = turn
         self._spawner, self._log_file, self._env, self.deadline = spawner, log_file, env, deadline
         self._worker: Worker | None = None
         self.job: Job | None = None
@@ -122,6 +127,10 @@ class ModelRunner:
     def time(self, inputs: Path, iterations: int, graph: bool) -> dict[str, list[float]]:
         return dict(self._call("time", inputs=inputs, iterations=iterations, graph=graph))
 
+    def take_turns(self, on_gpu_use: Callable[[Use], None]) -> None:
+        """From now on the caller decides when the worker has the GPU."""
+        self._turn, self.start().on_gpu_use = nullcontext, on_gpu_use
+
     def start(self) -> Worker:
         self._worker = self._worker or self._spawner.worker(self._log_file, self._env)
         return self._worker
@@ -140,7 +149,8 @@ class ModelRunner:
     def _call(self, request: str, **arguments: object) -> Any:
         within, worker = self.deadline.seconds_left() if self.deadline else None, self.start()
         try:
-            return worker.call(request, within, **arguments)
+            with self._turn():
+                return worker.call(request, within, **arguments)
         except FailureError as error:
             log.debug("%s: %s: %s", self._log_file.parent.name, request, error)
             if not worker.alive:

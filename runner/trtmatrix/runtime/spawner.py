@@ -9,7 +9,7 @@ import re
 import signal
 import socket
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,7 @@ from trtmatrix.core.errors import FailureError, UnavailableError
 from trtmatrix.core.redaction import without_values
 from trtmatrix.core.results import Cause, Failure, Stage
 from trtmatrix.launch.launcher import WORKER_FOLDER, Launcher, Mounts
+from trtmatrix.worker.gpu_use import Use
 from trtmatrix.worker.spawner import address
 
 _STARTS_WITHIN_S = 120
@@ -45,6 +46,8 @@ class Worker:
         self._connection, self._timeout, self._secrets = connection, timeout, secrets
         self._replies = connection.makefile("rb")
         self.alive = True
+        self.on_gpu_use: Callable[[Use], None] = lambda use: None
+        """The worker waits until this returns, and no timeout runs meanwhile."""
 
     def call(self, request: str, within: float | None = None, /, **arguments: object) -> Any:
         """Raises FailureError."""
@@ -60,15 +63,26 @@ class Worker:
         return without_values(text, self._secrets)
 
     def _exchange(self, request: object, seconds: float) -> dict[str, Any]:
+        left = seconds
         try:
-            self._connection.settimeout(seconds)
-            with contextlib.suppress(BrokenPipeError):  # A worker that has died left its reason to be read.
-                self._connection.sendall(json.dumps(request, default=str).encode() + b"\n")
-            line = self._replies.readline()
+            while True:
+                start = time.monotonic()
+                reply = self._send(request, max(left, 1e-3))
+                if "gpu" not in reply:
+                    return reply
+                left -= time.monotonic() - start
+                self.on_gpu_use(reply["gpu"])
+                request = "go on"
         except TimeoutError:
             return {"silent_for": seconds}
         except OSError:
             return {}
+
+    def _send(self, message: object, seconds: float) -> dict[str, Any]:
+        self._connection.settimeout(seconds)
+        with contextlib.suppress(BrokenPipeError):  # A worker that has died left its reason to be read.
+            self._connection.sendall(json.dumps(message, default=str).encode() + b"\n")
+        line = self._replies.readline()
         return dict(json.loads(line)) if line.endswith(b"\n") else {}
 
     def close(self) -> None:

@@ -10,6 +10,9 @@ from typing import Any
 
 from .tensors import Tensors
 
+TIMING_CACHE = "timing.cache"
+"""In a build folder: the kernel times that the build ended with, where a backend keeps them."""
+
 
 class UnsupportedError(Exception):
     """This precision, method or feature does not exist on this release or device."""
@@ -51,6 +54,8 @@ class Job:
     options: dict[str, Any] = field(default_factory=dict)
     """The environment's `provider`, `threads`, `on_gpu` and the keys of its `build:`; `optimize: False` for
     the reference."""
+    timing_caches: list[str] = field(default_factory=list)
+    """What earlier builds left, newest first. They save time, and any that does not load is passed over."""
 
 
 class Context(ABC):
@@ -108,7 +113,7 @@ class Backend(ABC):
         `versions`: `runtime` and, on a GPU, `cuda`, `driver`, `gpu` and `compute_capability`.
         `precisions`: for each one that exists here, its methods with the usual one first.
         `builds`: `none` if `build` makes nothing, `timed` if it times kernels and so needs the GPU to
-        itself, otherwise `untimed`.
+        itself (see `gpu_use`), otherwise `untimed`.
         `env`: optional; for a precision, variables that its workers must start with.
         """
 

@@ -19,7 +19,7 @@ from typing import Any
 
 import numpy as np
 
-from . import backends, tensors
+from . import backends, gpu_use, tensors
 from .backend import Backend, Context, Engine, FallbackError, Job, UnavailableError, UnsupportedError
 from .repeats import Repeater, Run
 
@@ -106,8 +106,17 @@ def main(backend: str, descriptor: str, spawner: str) -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     connection = socket.socket(fileno=int(descriptor))
     connection.set_inheritable(False)
-    requests = None
-    for line in connection.makefile("rb"):
+    requests, lines = None, connection.makefile("rb")
+
+    def send(message: dict[str, Any]) -> None:
+        connection.sendall(json.dumps(message).encode() + b"\n")
+
+    def tell_host(use: gpu_use.Use) -> None:
+        send({"gpu": use})
+        lines.readline()
+
+    gpu_use.connect(tell_host)
+    for line in lines:
         name, arguments = json.loads(line)
         reply: dict[str, Any]
         try:
@@ -117,7 +126,7 @@ def main(backend: str, descriptor: str, spawner: str) -> None:
             with contextlib.suppress(OSError):  # The log may lie on a full disk.
                 traceback.print_exc()
             reply = {"error": _kind(error), "message": str(error) or repr(error)}
-        connection.sendall(json.dumps(reply).encode() + b"\n")
+        send(reply)
 
 
 def _end_with(parent: int) -> None:

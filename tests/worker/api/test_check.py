@@ -16,7 +16,7 @@ MISTAKES = {
     EIGHT: [
         ("context.py", "execute_async_v3", "execute_async_v4", "execute_async_v4"),
         ("build.py", "config.DLA_core", "config.dla_core", "dla_core"),
-        ("build.py", "ignore_mismatch=", "ignore_mismatches=", "ignore_mismatches"),
+        ("timing_cache.py", "ignore_mismatch=", "ignore_mismatches=", "ignore_mismatches"),
         ("bindings.py", "def notify_shape", "def notify_shapes", "notify_shapes"),
         ("weak_typing.py", "layer.set_output_type", "layer.set_output_dtype", "set_output_dtype"),
         ("engine.py", "if release.memory_size_v2:", "if release.plugin_loader:", "device_memory_size_v2"),

@@ -17,6 +17,10 @@ _REGISTRY = {
 }
 
 
+def module_of(name: str) -> str:
+    return _REGISTRY[name][0]
+
+
 def create(name: str) -> Backend:
     module, factory = _REGISTRY[name]
     backend: Backend = getattr(import_module(f".{module}", __name__), factory)()

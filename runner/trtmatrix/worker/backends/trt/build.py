@@ -5,16 +5,19 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-from ... import tensors
-from ...backend import Job, UnavailableError, UnsupportedError
+from ... import gpu_use, tensors
+from ...backend import TIMING_CACHE, Job, UnsupportedError
 from .folder import PLAN, Network
-from .library import failure, load_plugins, log, logged_errors, not_started, release, trt
+from .library import failure, load_plugins, log, log_read_by, logged_errors, not_started, release, trt
+from .phases import Phases
 from .profiles import make_profile
+from .timing_cache import attach_timing_cache
 
 
 def build(job: Job, folder: Path) -> dict[str, Any]:
     if job.method not in release.methods(job.precision):
         raise UnsupportedError(f"TensorRT {trt.__version__} has no builder flag for {job.precision}")
+    phases = Phases(release, gpu_use.announce)
     with logged_errors() as errors:
         try:
             builder = trt.Builder(log)
@@ -36,18 +39,19 @@ def build(job: Job, folder: Path) -> dict[str, Any]:
         if profile is not None:
             config.add_optimization_profile(profile)
         options = {"typing": "strong" if strongly_typed else "weak", **_tune(builder, config, job.options)}
-        timing_cache = _timing_cache(config, job.options.get("timing_cache"))
-        if timing_cache is not None:
+        timing_cache = attach_timing_cache(config, job)
+        if job.options.get("timing_cache"):
             options["timing_cache"] = Path(job.options["timing_cache"]).name
 
         if release.precision_flags and not strongly_typed:
             from .weak_typing import precision_applied
 
-            with precision_applied(job, builder, network, config) as applied:
+            with precision_applied(job, builder, network, config) as applied, log_read_by(phases.read):
                 plan = builder.build_serialized_network(network, config)
             options.update(applied)
         else:
-            plan = builder.build_serialized_network(network, config)
+            with log_read_by(phases.read):
+                plan = builder.build_serialized_network(network, config)
         if plan is None:
             cause = failure("the engine does not build", errors)
             raise (
@@ -55,6 +59,8 @@ def build(job: Job, folder: Path) -> dict[str, Any]:
             )
 
     folder.mkdir(parents=True, exist_ok=True)
+    if timing_cache is not None:
+        (folder / TIMING_CACHE).write_bytes(timing_cache.serialize())
     layers = [network.get_layer(index) for index in range(network.num_layers)]
     Network(
         has_plugins=any(layer.type.name.startswith("PLUGIN") for layer in layers),
@@ -122,14 +128,3 @@ def _tune(builder: trt.Builder, config: trt.IBuilderConfig, options: dict[str, A
     if options.get("plugins"):
         applied["plugins"] = " ".join(Path(library).name for library in options["plugins"])
     return applied
-
-
-def _timing_cache(config: trt.IBuilderConfig, file: str | None) -> trt.ITimingCache | None:
-    """The file is only read. The result must outlive the build."""
-    if file is None:
-        return None
-    with logged_errors() as errors:
-        cache = config.create_timing_cache(Path(file).read_bytes())
-        if cache is None or not config.set_timing_cache(cache, ignore_mismatch=False):
-            raise UnavailableError(failure(f"{file} is no timing cache of this release and GPU", errors))
-    return cache

@@ -8,7 +8,7 @@ import threading
 from collections import deque
 from contextlib import contextmanager
 from functools import lru_cache
-from typing import Iterator
+from typing import Callable, Iterator
 
 import tensorrt as trt  # type: ignore[import-not-found, unused-ignore]
 
@@ -16,7 +16,7 @@ from ...backend import UnavailableError
 from ..gpu import host_in_words
 from .release import Release
 
-__all__ = ["failure", "load_plugins", "log", "logged_errors", "not_started", "release", "trt"]
+__all__ = ["failure", "load_plugins", "log", "log_read_by", "logged_errors", "not_started", "release", "trt"]
 
 release = Release.of(trt.__name__, trt.__version__)
 
@@ -32,8 +32,11 @@ class _Log(trt.ILogger):  # type: ignore[misc, unused-ignore]
         trt.ILogger.__init__(self)
         self._listeners: dict[int, list[str]] = {}
         self.warnings: deque[str] = deque(maxlen=_ERRORS_QUOTED)
+        self._reader: Callable[[str], None] | None = None
 
     def log(self, severity: trt.ILogger.Severity, message: str) -> None:
+        if self._reader:
+            self._reader(message)
         level = int(severity)
         if level <= _WARNING:
             sys.stderr.write(f"[TensorRT] {severity.name}: {message}\n")
@@ -43,6 +46,14 @@ class _Log(trt.ILogger):  # type: ignore[misc, unused-ignore]
             of_thread = self._listeners.get(threading.get_ident())
             for errors in list(self._listeners.values()) if of_thread is None else [of_thread]:
                 errors.append(message.strip())
+
+    @contextmanager
+    def _read_by(self, reader: Callable[[str], None]) -> Iterator[None]:
+        self._reader = reader
+        try:
+            yield
+        finally:
+            self._reader = None
 
     @contextmanager
     def _errors(self) -> Iterator[list[str]]:
@@ -60,6 +71,8 @@ class _Log(trt.ILogger):  # type: ignore[misc, unused-ignore]
 log = _Log()
 logged_errors = log._errors
 """A context whose list collects the errors that this thread causes."""
+log_read_by = log._read_by
+"""A context in which a function gets the messages of every severity."""
 
 
 def failure(what: str, errors: list[str]) -> str:

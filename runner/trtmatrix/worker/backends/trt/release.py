@@ -67,6 +67,16 @@ class Release(NamedTuple):
         return self._since(10, 0)
 
     @property
+    def logs_its_timing(self) -> bool:
+        """Whether its log is known to mark every stretch in which the builder times kernels."""
+        return not self._since(11, 0)
+
+    @property
+    def myelin_only_compiles(self) -> bool:
+        """Later releases give Myelin more of the network, and with it more kernels to time."""
+        return not self._since(9, 0)
+
+    @property
     def memory_size_v2(self) -> bool:
         return self._since(10, 1)
 
