@@ -6,10 +6,12 @@ import json
 import zipfile
 from importlib import import_module
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import tensorflow as tf
 
+from . import convert_old_keras
 from .backends.tf import SIGNATURE
 
 _KERAS_MODULES = ("keras", "tf_keras")
@@ -24,7 +26,10 @@ def export(source: Path, order: dict[str, Any], target: Path) -> None:
     json.loads(config, object_hook=_refuse_code)
     keras = import_module("tf_keras" if order["keras_2"] else "keras")
     try:
-        model = keras.models.load_model(str(source), compile=False, safe_mode=True)
+        with TemporaryDirectory(dir=target.parent) as scratch:
+            if order["keras_2"] and convert_old_keras.is_old(source, writer):
+                source = convert_old_keras.updated_copy(source, Path(scratch))
+            model = keras.models.load_model(str(source), compile=False, safe_mode=True)
     except Exception as error:
         if writer.startswith("2.") and not order["keras_2"]:
             raise NeedsKeras2Error from error

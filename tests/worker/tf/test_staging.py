@@ -2,6 +2,7 @@ import json
 import shutil
 import subprocess
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import onnxruntime
@@ -139,23 +140,19 @@ def test_an_old_tensorflow_runs_the_staged_models(models, shared_cache, tmp_path
             assert_same(in_tensorflow(worker, staged, feed, tmp_path, optimize=True), expected)
 
 
-@big
-def test_a_file_that_only_keras_2_reads(reference, shared_cache, tmp_path):
-    name = "old.h5"
-    script = f"""
-import numpy as np, tensorflow as tf
-image = tf.keras.Input((8, 8, 3), name="image")
-features = tf.nn.relu6(tf.keras.layers.DepthwiseConv2D(3)(image) + 3)
-model = tf.keras.Model(image, tf.keras.layers.Dense(2, name="y")(features))
-model.save("{name}")
-feed = np.random.rand(2, 8, 8, 3).astype("float32")
-np.savez("{name}.inputs.npz", image=feed)
-np.savez("{name}.outputs.npz", y=model(feed))
-"""
+@pytest.fixture(scope="module")
+def old_models(shared_cache, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("old")
     python = provision(OLD_TENSORFLOW, shared_cache, lambda _: None).python
-    subprocess.run([python, "-c", script], cwd=tmp_path, check=True)
-    feed, expected = recorded(tmp_path, name)
-    staged = stage(tmp_path / name, shared_cache)
+    subprocess.run([python, Path(__file__).with_name("make_old_models.py")], cwd=folder, check=True)
+    return folder
+
+
+@big
+@pytest.mark.parametrize("name", ["nested.h5", "nested", "nested.keras", "trained.keras", "text.keras"])
+def test_what_keras_2_13_saved(old_models, reference, shared_cache, tmp_path, name):
+    feed, expected = recorded(old_models, name)
+    staged = stage(old_models / name, shared_cache)
 
     assert_same(in_tensorflow(reference, staged, feed, tmp_path), expected)
     assert_same(in_onnx_runtime(staged, feed), expected)
