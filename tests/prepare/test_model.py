@@ -1,13 +1,17 @@
 import os
 import shutil
+import threading
+from functools import partial
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
+import huggingface_hub
 import numpy as np
 import onnx
 import onnx_ir as ir
 import pytest
 
 from tests.prepare.models import normal, run, stage, write_model
-from trtmatrix.core.errors import InputError
+from trtmatrix.core.errors import InputError, UnavailableError
 from trtmatrix.graph import onnx_file
 from trtmatrix.graph.staged import TensorSpec
 from trtmatrix.graph.staging import derive_graph
@@ -153,3 +157,28 @@ def test_a_derived_graph_is_made_once_and_stays_external(cache, external):
     assert [(spec.name, spec.dtype) for spec in derived.outputs] == [("y", "float32"), ("h", "float32")]
     assert isinstance(ir.load(derived.path).graph.initializers["w"].const_value, ir.ExternalTensor)
     assert_dense(derived)
+
+
+@pytest.mark.parametrize(
+    ("status", "code", "error", "words"),
+    [
+        (404, "EntryNotFound", InputError, "has no file m.onnx"),
+        (404, "RepoNotFound", InputError, "no repository org/repo"),
+        (None, "", UnavailableError, "not cached and could not be fetched"),
+    ],
+)
+def test_the_hubs_refusals_are_told_apart(cache, tmp_path, monkeypatch, status, code, error, words):
+    class Hub(BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            self.send_response(status)
+            self.send_header("X-Error-Code", code)
+            self.end_headers()
+
+    with HTTPServer(("127.0.0.1", 0), Hub) as hub:
+        threading.Thread(target=hub.serve_forever, args=[0.01], daemon=True).start()
+        here = {"endpoint": f"http://127.0.0.1:{hub.server_port}", "cache_dir": tmp_path, "token": False}
+        download = partial(huggingface_hub.hf_hub_download, **here, local_files_only=status is None)
+        monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
+        with pytest.raises(error, match=words):
+            stage(cache, "hf://org/repo/m.onnx")
+        hub.shutdown()

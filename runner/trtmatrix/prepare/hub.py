@@ -43,7 +43,10 @@ def _download(repo: str, file: str, revision: str | None) -> Path:
         raise InputError(f"the hub has no repository {repo}. If it is private, set HF_TOKEN.") from error
     except errors.RevisionNotFoundError as error:
         raise InputError(f"{repo} has no revision '{revision}'.") from error
-    except errors.RemoteEntryNotFoundError as error:
-        raise InputError(f"{repo} has no file {file}.") from error
     except Exception as error:  # Its transports share no base class.
+        # Only from 1.0 does the hub's own "no such file" have a class to itself.
+        if isinstance(error, errors.EntryNotFoundError) and not isinstance(
+            error, errors.LocalEntryNotFoundError
+        ):
+            raise InputError(f"{repo} has no file {file}.") from error
         raise UnavailableError(f"{repo}/{file} is not cached and could not be fetched: {error}") from error
