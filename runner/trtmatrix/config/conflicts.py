@@ -54,8 +54,10 @@ def _conflicts(environment: Environment) -> Iterator[tuple[str, str]]:
         yield "python", f"`python` runs on the host and `{containerised}` in a container. Keep one of them."
     if environment.tensorrt and backend == "tensorrt-rtx":
         yield "tensorrt", "NGC has no TensorRT-RTX images. Write `packages: [tensorrt-rtx]` instead."
-    if environment.family == "tensorrt" and releases.is_too_old_image(environment.image or ""):
-        yield "image", f"The TensorRT in {environment.image} is too old. {releases.TOO_OLD}"
+    if environment.family == "tensorrt" and releases.is_too_old_image(
+        environment.image or "", tftrt=backend == "tftrt"
+    ):
+        yield "image", f"{environment.image} is too old. {releases.TOO_OLD_IMAGE}"
     if backend != "onnxruntime" and "provider" in given:
         yield "provider", "Only ONNX Runtime has providers. Add `backend: onnxruntime`, or remove this."
     if backend == "onnxruntime" and environment.gpu and not environment.on_gpu:

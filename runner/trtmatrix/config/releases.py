@@ -2,17 +2,19 @@
 
 import re
 
-OLDEST = (8, 5)
-TOO_OLD = (
-    "trtmatrix needs TensorRT 8.5 or later (NGC 22.09, JetPack 5.1). To check a move away from an older "
-    "release, save its outputs in an .npz file and give that as the model's `expected:`."
+OLDEST = (8, 0)
+_CURE = (
+    "To check a move away from an older release, save its outputs in an .npz file and give that as the "
+    "model's `expected:`."
 )
+TOO_OLD = f"trtmatrix needs TensorRT 8.0 or later. {_CURE}"
+TOO_OLD_IMAGE = f"trtmatrix needs NGC 21.07 or later, for TF-TRT 22.09, and on a Jetson JetPack 5. {_CURE}"
 
+# JetPack 4's images have Python 3.6.
 _OLD_IMAGE = re.compile(
-    r"nvcr\.io/nvidia/("
-    r"(tensorrt|tensorflow):(1\d\.|2[01]\.|22\.0[1-8])"
-    r"|l4t-[\w-]+:r(3[24]\.|35\.1\.|8\.[0-4]\.))"
+    r"nvcr\.io/nvidia/((tensorrt|tensorflow):(1\d\.|20\.|21\.0[1-6])|l4t-[\w-]+:r(32|8\.[0-2])\.)"
 )
+_OLD_TFTRT = re.compile(r"nvcr\.io/nvidia/(tensorflow:(21\.|22\.0[1-8])|l4t-[\w-]+:r(34|35\.1)\.)")
 
 
 def numbers(text: str) -> tuple[int, ...]:
@@ -22,10 +24,9 @@ def numbers(text: str) -> tuple[int, ...]:
 
 
 def is_too_old(release: str) -> bool:
-    """A bare 8 is not: it stands for the newest 8."""
     version = numbers(release)[:2]
     return version < OLDEST[: len(version)]
 
 
-def is_too_old_image(image: str) -> bool:
-    return _OLD_IMAGE.match(image) is not None
+def is_too_old_image(image: str, tftrt: bool = False) -> bool:
+    return bool(_OLD_IMAGE.match(image) or (tftrt and _OLD_TFTRT.match(image)))

@@ -49,6 +49,13 @@ def same_tensorrt(versions: Mapping[str, str]) -> list[str]:
     ]
 
 
+def cudnn_limit(versions: Mapping[str, str]) -> list[str]:
+    """TensorRT 8 loads cuDNN 8, and its wheels ask for any."""
+    if not any(versions.get(name, "").startswith("8.") for name in ("tensorrt", "nvidia-tensorrt")):
+        return []
+    return [f"{name}<9" for name in versions if name.startswith("nvidia-cudnn-cu")]
+
+
 def cuda_binding(versions: Mapping[str, str], cuda: int | None) -> list[str]:
     """Unpinned, it would be the newest, which an older CUDA's driver may not serve."""
     if _CUDA_BINDINGS & versions.keys():

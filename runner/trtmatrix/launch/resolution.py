@@ -113,6 +113,7 @@ def resolve(packages: Sequence[str], backend: Backend, target: Target, last: Res
     versions = {**target.installed, **_versions(pins)}
     # An image's own runtime works with the image's own NumPy, whatever their versions say.
     added = needs.numpy_limit(_versions(pins) if numpy else versions) + needs.same_tensorrt(_versions(pins))
+    added += needs.cudnn_limit(_versions(pins))
     if needs.drives_cuda(backend) and not target.has_cuda_binding:
         added += needs.cuda_binding(versions, target.cuda)
     if added:

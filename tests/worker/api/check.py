@@ -21,7 +21,12 @@ from trtmatrix.store.cache import Cache
 from trtmatrix.worker.backends.trt.release import Release
 
 WHEELS = (
+    # No wheel of 8.0 or 8.2 is to be had, so their branches are held against 8.4, which kept their names.
+    "nvidia-tensorrt==8.4.1.5 as 8.0",
+    "nvidia-tensorrt==8.4.1.5 as 8.2",
+    "nvidia-tensorrt==8.4.1.5",
     "tensorrt==8.5.3.1",
+    "tensorrt-bindings==8.6.1 as 8.0",
     "tensorrt-bindings==8.6.1",
     "tensorrt-cu12-bindings==10.0.1",
     "tensorrt-cu12-bindings==10.3.0",
@@ -37,7 +42,7 @@ WRONG_USE = re.compile(r"\[(attr-defined|name-defined|union-attr|call-arg|call-o
 
 def binding(wheel: str, cache: Cache) -> Path:
     """A folder with the wheel's stub, version and binary. A pattern is resolved anew each time."""
-    python = python_for(PYTHON)
+    python, wheel = python_for(PYTHON), wheel.partition(" as ")[0]
     with tempfile.NamedTemporaryFile("w") as wanted:
         print(wheel, file=wanted, flush=True)
         bare = ["--no-deps", "--no-header", "--no-annotate", "--python", python]
@@ -56,7 +61,8 @@ def binding(wheel: str, cache: Cache) -> Path:
 
 def problems(wheel: str, cache: Cache, worker: Path = WORKER_FOLDER) -> list[str]:
     folder = binding(wheel, cache)
-    release = Release.of("tensorrt_rtx" if "rtx" in wheel else "tensorrt", (folder / "version").read_text())
+    version = wheel.partition(" as ")[2] or (folder / "version").read_text()
+    release = Release.of("tensorrt_rtx" if "rtx" in wheel else "tensorrt", version)
     package = worker / "backends/trt"
     return _wrong_uses(release, folder, package) + _wrong_callbacks(
         folder, sorted(package.glob("*.py")), release
@@ -89,6 +95,7 @@ def _wrong_callbacks(folder: Path, sources: list[Path], release: Release) -> lis
         f"{source.name}:{method.lineno}: TensorRT never calls {node.name}.{method.name}"
         for source in sources
         if release.precision_flags or source.name != "weak_typing.py"
+        if release.tensor_api or source.name != "tensor_api.py"
         for node in ast.walk(ast.parse(source.read_text()))
         if isinstance(node, ast.ClassDef) and any(ast.unparse(base).startswith("trt.") for base in node.bases)
         for method in node.body
@@ -104,7 +111,8 @@ def main() -> int:
         found = list(pool.map(lambda wheel: problems(wheel, cache), WHEELS))
     for wheel, lines in zip(WHEELS, found, strict=True):
         version = (binding(wheel, cache) / "version").read_text()
-        print(f"{'FAIL' if lines else 'ok  '} {wheel.split('==')[0]} {version}", *lines, sep="\n     ")
+        name = re.sub(r"==\S+", f" {version}", wheel)
+        print(f"{'FAIL' if lines else 'ok  '} {name}", *lines, sep="\n     ")
     return int(any(found))
 
 

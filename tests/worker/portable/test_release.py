@@ -32,6 +32,6 @@ def test_dla_has_only_fp16_and_int8():
 
 
 def test_an_old_release_is_refused_before_any_of_its_names_is_used(monkeypatch):
-    monkeypatch.setitem(sys.modules, "tensorrt", SimpleNamespace(__name__="tensorrt", __version__="8.4.3.1"))
-    with pytest.raises(worker("backend").UnavailableError, match=r"8\.4 is older than 8\.5.*`expected:`"):
+    monkeypatch.setitem(sys.modules, "tensorrt", SimpleNamespace(__name__="tensorrt", __version__="7.2.3.4"))
+    with pytest.raises(worker("backend").UnavailableError, match=r"7\.2 is older than 8\.0.*`expected:`"):
         worker("backends").create("tensorrt")

@@ -1,4 +1,4 @@
-"""TensorRT 8.5 to 11 and TensorRT-RTX, as one implementation on the tensor API.
+"""TensorRT 8.0 to 11 and TensorRT-RTX, as one implementation.
 
 `release`, `dtypes` and `layers` are plain Python. Whatever needs TensorRT itself gets it from `library`.
 """
@@ -22,7 +22,7 @@ def TensorRTRTX() -> Backend:
 
 def _backend(module: str) -> Backend:
     library = import_module(module)
-    Release.of(library.__name__, library.__version__).require_tensor_api()
+    Release.of(library.__name__, library.__version__).require_supported()
     # A worker serves one backend all its life, so the rest of this package can know it by one name.
     sys.modules["tensorrt"] = library
     from .backend import TensorRTBackend

@@ -9,8 +9,12 @@ from typing import Callable
 from ... import cuda
 from ...backend import Context, ExecutionError
 from ...tensors import Tensors
-from .bindings import Bindings
 from .library import failure, logged_errors, release, trt
+
+if release.tensor_api:
+    from .tensor_api import ByName as Bindings
+else:
+    from .binding_api import ByIndex as Bindings  # type: ignore[assignment, unused-ignore]
 
 Launch = Callable[[], bool]
 
@@ -117,4 +121,4 @@ class ExecutionContext(Context):
             self._bound = feed
 
     def _enqueue(self) -> bool:
-        return bool(self.native.execute_async_v3(self._stream.handle))
+        return self.bindings.enqueue(self.native, self._stream)

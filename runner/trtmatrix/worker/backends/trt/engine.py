@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 from pathlib import Path
-from typing import Any
+from typing import Any, Sequence
 from weakref import WeakSet
 
 from ... import cuda
@@ -67,7 +67,7 @@ class LoadedEngine(Engine):
             profiler.reports = []
             context.run(feed)
             runs.append(profiler.reports)
-        return layers.with_times(self._inspect(context), runs)
+        return layers.with_times(self._inspect(context, [name for name, _ in runs[0]]), runs)
 
     def facts(self) -> dict[str, Any]:
         findings = [] if self._dla_core is None else layers.dla_fallback(self._inspect(None))
@@ -131,13 +131,16 @@ class LoadedEngine(Engine):
             return int(self._engine.device_memory_size_v2) + buffers
         return int(self._engine.device_memory_size) + buffers
 
-    def _inspect(self, context: ExecutionContext | None) -> list[dict[str, Any]]:
-        """A context supplies the sizes of dynamic axes."""
-        with self._device.current():
-            inspector = (context.native.engine if context else self._engine).create_engine_inspector()
-            if context:
-                inspector.execution_context = context.native
-            text = inspector.get_engine_information(trt.LayerInformationFormat.JSON)
-        return layers.from_inspector(
-            json.loads(text, strict=False), self._network.layer_names, self._allows_tf32
-        )
+    def _inspect(
+        self, context: ExecutionContext | None, profiled: Sequence[str] = ()
+    ) -> list[dict[str, Any]]:
+        """A context supplies the sizes of dynamic axes. Without an inspector there are only the names."""
+        information = {"Layers": list(dict.fromkeys(profiled))}
+        if release.inspector:
+            with self._device.current():
+                inspector = (context.native.engine if context else self._engine).create_engine_inspector()
+                if context:
+                    inspector.execution_context = context.native
+                text = inspector.get_engine_information(trt.LayerInformationFormat.JSON)
+            information = json.loads(text, strict=False)
+        return layers.from_inspector(information, self._network.layer_names, self._allows_tf32)

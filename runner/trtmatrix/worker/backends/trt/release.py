@@ -6,10 +6,14 @@ that release's real bindings. So use these, never `hasattr`: a name's presence d
 
 from __future__ import annotations
 
+import os
 import re
 from typing import NamedTuple
 
 from ...backend import UnavailableError
+
+ACT_AS = "TRTMATRIX_TEST_ACT_AS"
+"""Names an older release whose branches to take. 8.6 has all that 8.0 needs, so tests run them on it."""
 
 
 class Release(NamedTuple):
@@ -18,18 +22,37 @@ class Release(NamedTuple):
 
     @classmethod
     def of(cls, module: str, version: str) -> Release:
-        major, minor = re.findall(r"\d+", version)[:2]
+        major, minor = re.findall(r"\d+", os.environ.get(ACT_AS, version))[:2]
         return cls(module == "tensorrt_rtx", (int(major), int(minor)))
 
-    def require_tensor_api(self) -> None:
-        if not self._since(8, 5):
+    def require_supported(self) -> None:
+        if not self._since(8, 0):
             raise UnavailableError(
-                "TensorRT {}.{} is older than 8.5, the first release that trtmatrix can drive. ".format(
+                "TensorRT {}.{} is older than 8.0, the first release that trtmatrix can drive. ".format(
                     *self.version
                 )
-                + "Use 8.5 or later (NGC images from 22.12, JetPack from 5.1). To compare with this release, "
-                "save its outputs for your inputs and give them as the model's `expected:`."
+                + "To compare with this release, save its outputs for your inputs and give them as the "
+                "model's `expected:`."
             )
+
+    @property
+    def tensor_api(self) -> bool:
+        """Inputs and outputs go by name, and not by the index of a binding."""
+        return self._since(8, 5)
+
+    @property
+    def memory_pools(self) -> bool:
+        """Before them, the workspace has a setting to itself, and is empty by default."""
+        return self._since(8, 4)
+
+    @property
+    def inspector(self) -> bool:
+        return self._since(8, 2)
+
+    @property
+    def constraint_flags(self) -> bool:
+        """Before them, one flag for strict types stands for both preferring and obeying."""
+        return self._since(8, 2)
 
     @property
     def strong_typing(self) -> bool:

@@ -1,0 +1,43 @@
+"""Inputs and outputs by index: TensorRT 8.0 to 8.4."""
+
+from __future__ import annotations
+
+from typing import Iterator
+
+from ... import cuda
+from ...backend import UnsupportedError
+from .bindings import Bindings, Port, output_shape
+from .library import trt
+
+
+class ByIndex(Bindings):
+    """Our engines have one optimisation profile, so each tensor has one index."""
+
+    def __init__(self, engine: trt.ICudaEngine, device: cuda.Device, stream: cuda.Stream) -> None:
+        self._indices = {engine.get_binding_name(index): index for index in range(engine.num_bindings)}
+        self._holds_shape = {name: engine.is_shape_binding(index) for name, index in self._indices.items()}
+        self._addresses = [0] * engine.num_bindings
+        super().__init__(engine, device, stream)
+
+    def _ports(self, engine: trt.ICudaEngine) -> Iterator[Port]:
+        for name, index in self._indices.items():
+            is_input = engine.binding_is_input(index)
+            yield Port(name, is_input, engine.get_binding_dtype(index), engine.get_location(index))
+
+    def _bind_input(self, context: trt.IExecutionContext, name: str, shape: tuple[int, ...]) -> bool:
+        index, buffer = self._indices[name], self.inputs[name]
+        self._addresses[index] = buffer.address
+        if tuple(context.get_binding_shape(index)) != shape and not context.set_binding_shape(index, shape):
+            return False
+        return not self._holds_shape[name] or context.set_shape_input(index, buffer.read().ravel().tolist())
+
+    def _bind_output(self, context: trt.IExecutionContext, name: str, errors: list[str]) -> None:
+        index, buffer = self._indices[name], self.outputs[name]
+        shape = output_shape(context.get_binding_shape(index), errors)
+        if -1 in shape:
+            raise UnsupportedError(f"the shape of {name} depends on the data, which needs TensorRT 8.5")
+        buffer.reshape(shape)
+        self._addresses[index] = buffer.address
+
+    def enqueue(self, context: trt.IExecutionContext, stream: cuda.Stream) -> bool:
+        return bool(context.execute_async_v2(self._addresses, stream.handle))
