@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-from ... import gpu_use, tensors
+from ... import cuda, gpu_use, tensors
 from ...backend import TIMING_CACHE, Job, UnsupportedError
 from .folder import PLAN, Network
 from .library import failure, load_plugins, log, log_read_by, logged_errors, not_started, release, trt
@@ -32,7 +32,8 @@ def build(job: Job, folder: Path) -> dict[str, Any]:
             raise RuntimeError(failure("the model does not parse", reasons or errors))
 
         config = builder.create_builder_config()
-        config.profiling_verbosity = trt.ProfilingVerbosity.DETAILED
+        if release.inspector:
+            config.profiling_verbosity = trt.ProfilingVerbosity.DETAILED
         if job.precision == "fp32":
             config.clear_flag(trt.BuilderFlag.TF32)
         profile = make_profile(builder, network, job.profile, _sample(job))
@@ -108,8 +109,13 @@ def _tune(builder: trt.Builder, config: trt.IBuilderConfig, options: dict[str, A
     """Applies the environment's `build:`, and returns the settings in effect."""
     workspace, level, core = (options.get(key) for key in ("workspace", "optimization_level", "dla_core"))
     applied = {"workspace": str(workspace or "default")}
-    if workspace:
-        config.set_memory_pool_limit(trt.MemoryPoolType.WORKSPACE, workspace)
+    if release.memory_pools:
+        if workspace:
+            config.set_memory_pool_limit(trt.MemoryPoolType.WORKSPACE, workspace)
+    else:  # With its default of none, many layers have no kernel.
+        with cuda.open_device().current():
+            config.max_workspace_size = workspace or cuda.open_device().free_bytes()
+        applied["workspace"] = str(workspace or "all free memory")
     if release.optimization_levels:
         if level is not None:
             config.builder_optimization_level = level

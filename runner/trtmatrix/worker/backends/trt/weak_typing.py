@@ -1,4 +1,4 @@
-"""Precision through builder flags, constraints and the calibrator: TensorRT 8.5 to 10."""
+"""Precision through builder flags, constraints and the calibrator: TensorRT 8 to 10."""
 
 from __future__ import annotations
 
@@ -35,10 +35,10 @@ def precision_applied(
         # The flag alone would let the graph's FP32 parts drop to FP16. Around Q/DQ, pins would block fusion.
         if asked in (None, "fp32", "tf32") and not quantized:
             _pin_to_fp32(layers)
-            config.set_flag(trt.BuilderFlag.PREFER_PRECISION_CONSTRAINTS)
+            config.set_flag(_constraints(obey=False))
     if job.keep_fp32 and asked in ("fp16", "bf16"):
         pinned = _pin_to_fp32([layer for layer in layers if _nodes(layer).intersection(job.keep_fp32)])
-        config.set_flag(trt.BuilderFlag.OBEY_PRECISION_CONSTRAINTS)
+        config.set_flag(_constraints(obey=True))
         applied["keep_fp32"] = f"{pinned} layers"
 
     if asked != "int8" or quantized:
@@ -56,6 +56,14 @@ def precision_applied(
         yield {"calibration": f"entropy, {len(calibrator.batches)} of {len(job.calibration)} batches"}
     if calibrator.error:
         raise calibrator.error
+
+
+def _constraints(obey: bool) -> trt.BuilderFlag:
+    if release.constraint_flags:
+        if obey:
+            return trt.BuilderFlag.OBEY_PRECISION_CONSTRAINTS
+        return trt.BuilderFlag.PREFER_PRECISION_CONSTRAINTS
+    return trt.BuilderFlag.STRICT_TYPES
 
 
 def _nodes(layer: trt.ILayer) -> set[str]:
