@@ -73,6 +73,12 @@ def _volume(text: str, folder: Path) -> str:
     return f"{absolute(outside, folder)}:{inside}"
 
 
+def is_tensorflow(model: str) -> bool:
+    if model.startswith("hf://"):
+        return False
+    return Path(model).suffix.lower() in (".keras", ".h5", ".hdf5", ".pb") or Path(model).is_dir()
+
+
 def _package(text: str, folder: Path) -> str:
     if "://" in text or text.startswith("-"):
         return text

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from trtmatrix.config.paths import is_tensorflow
 from trtmatrix.config.settings import Model
 from trtmatrix.core.errors import InputError
 from trtmatrix.core.log import Progress
@@ -12,14 +13,9 @@ from trtmatrix.graph.staging import stage_graph
 from trtmatrix.prepare import hub
 from trtmatrix.store.cache import Cache
 
-_TENSORFLOW_SUFFIXES = (".keras", ".h5", ".hdf5", ".pb")
-
 
 def stage_model(name: str, model: Model, cache: Cache, progress: Progress) -> StagedModel:
-    path = Path(model.path)
-    if not model.path.startswith(hub.PREFIX) and (
-        path.is_dir() or path.suffix.lower() in _TENSORFLOW_SUFFIXES
-    ):
+    if is_tensorflow(model.path):
         from trtmatrix.prepare.tensorflow import stage_tensorflow
 
         return stage_tensorflow(name, model, cache, progress)

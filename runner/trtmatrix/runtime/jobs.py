@@ -3,12 +3,12 @@
 from contextlib import suppress
 from functools import cache
 
+from trtmatrix.config.methods import method_of, require_format
 from trtmatrix.config.plan import CellPlan
 from trtmatrix.config.settings import TENSORFLOW_BACKENDS, Environment, Model
-from trtmatrix.core.cells import Method
 from trtmatrix.core.errors import FailureError, UnavailableError
 from trtmatrix.core.redaction import without_values
-from trtmatrix.core.results import Cause, Failure, Stage
+from trtmatrix.core.results import Failure
 from trtmatrix.graph.convert import ConversionError
 from trtmatrix.graph.origins import added_nodes
 from trtmatrix.graph.staged import Dataset, StagedModel
@@ -54,12 +54,14 @@ def _ready(context: RunContext, plan: CellPlan) -> ReadyCell:
     materials = context.materials
     staged, dataset = materials.model(name), materials.dataset(name, shape)
     native = plan.environment.backend in TENSORFLOW_BACKENDS
-    if native and not staged.saved_model:
-        raise _refusal("wrong-format", "TensorFlow cannot run an ONNX model")
+    require_format(plan)
     live = context.environments.start(plan.id.environment, plan.environment)
-    method = _method(live, plan)
+    versions = live.description.versions
+    runtime, device = f"{plan.environment.backend} {versions['runtime']}", versions.get("gpu", "the CPU")
+    method = method_of(plan, live.description.precisions, runtime, device)
     if not (native or staged.graph):
-        raise _refusal("error", f"The conversion to ONNX failed: {staged.conversion_error}", "convert")
+        text = f"The conversion to ONNX failed: {staged.conversion_error}"
+        raise FailureError(Failure(stage="convert", cause="error", text=text))
     graph = (
         None if native else materials.variant(name, precision, shape) if method == "graph" else staged.graph
     )
@@ -77,26 +79,6 @@ def _ready(context: RunContext, plan: CellPlan) -> ReadyCell:
         options=live.options,
     )
     return ReadyCell(plan, live, staged, graph, dataset, job, context.scratch_of(plan.id))
-
-
-def _method(live: LiveEnvironment, plan: CellPlan) -> Method:
-    precision, wanted, versions = plan.id.precision, plan.environment.method, live.description.versions
-    methods = live.description.precisions.get(precision)
-    where = f"{plan.environment.backend} {versions['runtime']}"
-    if not methods:
-        device = versions.get("gpu", "the CPU")
-        raise _refusal("unsupported", f"{precision} does not exist in {where} on {device}")
-    if plan.file and "graph" in methods:
-        return "graph"
-    if precision == "fp8":
-        raise _refusal("unsupported", "fp8 needs a quantized model of your own, under files: {fp8: ...}")
-    if wanted and wanted not in methods and precision not in ("fp32", "tf32"):
-        raise _refusal("unsupported", f"{where} cannot apply {precision} by method: {wanted}")
-    return wanted if wanted in methods and wanted else methods[0]
-
-
-def _refusal(cause: Cause, text: str, stage: Stage = "start") -> FailureError:
-    return FailureError(Failure(stage=stage, cause=cause, text=text))
 
 
 def _profile(

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from .. import precisions
 from ..backend import Backend, Context, Engine, FallbackError, Job
 from ..tensors import Tensors
 from . import feeds, tf_layers
@@ -29,11 +30,9 @@ class TensorFlow(Backend):
 
     def describe(self, options: dict[str, Any]) -> dict[str, Any]:
         capability = find_gpu().capability if self._gpus or options.get("on_gpu") else (0, 0)
-        # Automatic mixed precision does nothing before Volta. Only TensorFlow Lite runs INT8.
-        exists = {"fp32": True, "tf32": capability >= (8, 0), "fp16": capability >= (7, 0)}
         return {
             "versions": self._versions(),
-            "precisions": {precision: ["flags"] for precision in exists if exists[precision]},
+            "precisions": precisions.of_tensorflow(capability),
             "builds": "none",
             "env": {"fp32": WITHOUT_TF32},
         }

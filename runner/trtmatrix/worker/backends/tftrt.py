@@ -11,6 +11,7 @@ from typing import Any, Iterable
 
 import tensorflow as tf
 
+from .. import precisions
 from ..backend import Engine, FallbackError, Job
 from ..tensors import Tensors
 from . import feeds, tftrt_proof
@@ -35,18 +36,11 @@ class TFTRT(TensorFlow):
     def describe(self, options: dict[str, Any]) -> dict[str, Any]:
         """Succeeds even where TF-TRT cannot work, so that `build` can say why for every cell."""
         capability = find_gpu().capability if self._gpus else (9, 0)
-        # FP16 is 64 times slower than FP32 on 6.1, and TF-TRT would accept it and INT8 on any GPU.
-        exists = {
-            "fp32": True,
-            "tf32": capability >= (8, 0),
-            "fp16": capability >= (5, 3) and capability != (6, 1),
-            "int8": capability >= (7, 0) or capability == (6, 1),
-        }
         loaded = tftrt_proof.loaded_tensorrt()
         warnings_on = {"TF_CPP_MIN_LOG_LEVEL": "0"}
         return {
             "versions": {**self._versions(), **({"tensorrt": tftrt_proof.dotted(loaded)} if loaded else {})},
-            "precisions": {precision: ["flags"] for precision in exists if exists[precision]},
+            "precisions": precisions.of_tftrt(capability),
             "builds": "timed",
             "env": {**dict.fromkeys(_MODES, warnings_on), "fp32": {**warnings_on, **WITHOUT_TF32}},
         }

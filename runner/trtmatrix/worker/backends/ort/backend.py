@@ -10,6 +10,7 @@ from typing import Any
 import onnxruntime
 from onnxruntime.capi.onnxruntime_pybind11_state import EPFail
 
+from ... import precisions
 from ...backend import Backend, Context, Engine, FallbackError, Job
 from ...tensors import Tensors
 from .. import feeds
@@ -28,8 +29,7 @@ class OnnxRuntime(Backend):
         provider = providers.chosen(options)
         versions = {"runtime": onnxruntime.__version__}
         if provider == providers.CPU:
-            precisions = {precision: ["graph"] for precision in ("fp32", "fp16", "int8")}
-            return {"versions": versions, "precisions": precisions, "builds": "none"}
+            return {"versions": versions, "precisions": precisions.ON_A_CPU["onnxruntime"], "builds": "none"}
         # A package without the provider is at fault on any host, which `build` then says of every cell.
         capability = None
         if provider in onnxruntime.get_available_providers():
@@ -38,7 +38,7 @@ class OnnxRuntime(Backend):
             versions.update(gpu.versions, **providers.library_versions(provider))
         return {
             "versions": versions,
-            "precisions": {name: ["graph"] for name in providers.gpu_precisions(provider, capability)},
+            "precisions": providers.gpu_precisions(provider, capability),
             "builds": "timed" if provider == providers.TENSORRT else "untimed",
             "env": {"fp32": WITHOUT_TF32},
         }

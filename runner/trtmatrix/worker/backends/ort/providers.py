@@ -11,6 +11,7 @@ from typing import Any
 import onnxruntime
 from onnxruntime.capi.onnxruntime_pybind11_state import NotImplemented as NoKernel
 
+from ... import precisions
 from ...backend import FallbackError, Job, UnsupportedError
 from ..gpu import loaded_libraries
 from ..log_watch import LogWatch
@@ -31,18 +32,9 @@ def chosen(options: dict[str, Any]) -> str:
     return _chain(options)[0]
 
 
-def gpu_precisions(provider: str, capability: tuple[int, int] | None) -> list[str]:
+def gpu_precisions(provider: str, capability: tuple[int, int] | None) -> precisions.Precisions:
     """Without a capability, those of a recent GPU."""
-    capability = capability or (9, 0)
-    exists = {
-        "fp32": True,
-        "tf32": capability >= (8, 0),
-        "fp16": capability >= (5, 3),
-        "bf16": capability >= (8, 0) and (provider == CUDA or _RELEASE >= (1, 23)),
-        # The CUDA provider computes a Q/DQ graph in floating point.
-        "int8": capability >= (6, 1) and provider == TENSORRT,
-    }
-    return [precision for precision in exists if exists[precision]]
+    return precisions.of_onnxruntime(capability or (9, 0), _RELEASE, provider == TENSORRT)
 
 
 def settings(provider: str, job: Job) -> dict[str, str]:

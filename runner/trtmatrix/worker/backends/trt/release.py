@@ -10,6 +10,7 @@ import os
 import re
 from typing import NamedTuple
 
+from ... import precisions
 from ...backend import UnavailableError
 
 ACT_AS = "TRTMATRIX_TEST_ACT_AS"
@@ -104,21 +105,14 @@ class Release(NamedTuple):
         return self._since(10, 1)
 
     def precisions(self, capability: tuple[int, int], dla: bool) -> dict[str, list[str]]:
-        """Those that exist on a GPU of this compute capability, each with its usual method first."""
-        exists = {
-            "fp32": not dla,
-            "tf32": not dla and capability >= (8, 0),
-            "fp16": capability >= (5, 3),
-            "bf16": not dla and self.bf16_and_fp8 and capability >= (8, 0),
-            "int8": capability >= (6, 1),
-            "fp8": not dla and self.bf16_and_fp8 and capability >= (8, 9),
-        }
-        return {precision: self.methods(precision) for precision in exists if exists[precision]}
+        return precisions.of_tensorrt(capability, self._acts_like(), dla)
 
     def methods(self, precision: str) -> list[str]:
-        # FP8 has no calibrator: its scales are always in the graph.
-        return ["flags", "graph"] if self.precision_flags and precision != "fp8" else ["graph"]
+        return precisions.tensorrt_methods(precision, self._acts_like())
+
+    def _acts_like(self) -> tuple[int, int]:
+        """TensorRT-RTX behaves like the newest TensorRT."""
+        return precisions.NEWEST if self.rtx else self.version
 
     def _since(self, major: int, minor: int) -> bool:
-        """TensorRT-RTX behaves like the newest TensorRT."""
-        return self.rtx or self.version >= (major, minor)
+        return self._acts_like() >= (major, minor)
