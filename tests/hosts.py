@@ -1,11 +1,15 @@
-"""Stand-ins for hardware: a file tree for sysfs, and answers for NVML."""
+"""Stand-ins for hardware: a file tree for sysfs, and answers for NVML and for a Docker with no images."""
 
+from shutil import which
 from types import SimpleNamespace
 
 import pynvml
 import pytest
 
-from trtmatrix.launch import host, jetson
+from trtmatrix.launch import disk, host, jetson, survey
+from trtmatrix.launch.engine import Engine
+
+DLA_COMPILER = "usr/lib/aarch64-linux-gnu/nvidia/libnvdla_compiler.so"
 
 
 @pytest.fixture
@@ -34,6 +38,7 @@ def as_jetson(files):
                 "etc/nv_tegra_release": f"# R{major} (release), REVISION: {revision}, GCID: 1\n",
                 "proc/device-tree/model": "NVIDIA Jetson AGX Orin\0",
                 "proc/device-tree/compatible": f"nvidia,p3701-0000\0nvidia,tegra{chip}\0",
+                DLA_COMPILER: "\x7fELF",
                 "var/lib/nvpmodel/status": "pmode:0002",
                 "etc/nvpmodel.conf": "< POWER_MODEL ID=0 NAME=MAXN >\n< POWER_MODEL ID=2 NAME=MODE_30W >\n",
                 "sys/class/devfreq/15340000.vic/cur_freq": "115200000\n",
@@ -82,5 +87,21 @@ def with_gpus(nvml, monkeypatch):
             MemoryInfo=SimpleNamespace(total=80 << 30, free=70 << 30),
         )
         return host.gpus()[0]
+
+    return install
+
+
+@pytest.fixture
+def with_docker(monkeypatch):
+    def absent(image):
+        raise OSError(image)
+
+    def install(toolkit=True):
+        client = SimpleNamespace(images=SimpleNamespace(get=absent))
+        engine = Engine(client, None, frozenset(), frozenset(["nvidia"] * toolkit), frozenset())
+        monkeypatch.setattr(Engine, "find", lambda: engine)
+        monkeypatch.setattr(disk, "disk_obstacles", lambda images: [])
+        monkeypatch.setattr(survey, "_CDI_FOLDERS", ())
+        monkeypatch.setattr(survey.shutil, "which", lambda name: None if "nvidia" in name else which(name))
 
     return install

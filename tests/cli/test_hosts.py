@@ -60,7 +60,7 @@ def started(*arguments):
 def test_plan_downloads_nothing_for_a_skipped_environment(matrix, capsys):
     plan.command(matrix)
     text = capsys.readouterr().out
-    assert "6 cells: 3 to run, 3 skipped (no NVIDIA hardware)." in text
+    assert "6 cells: 2 to run, 3 skipped (no NVIDIA hardware), 1 unsupported." in text
     assert "[red]m/cpu/fp16/default" in text
     assert text.partition("Downloads\n")[2].partition("\n\n")[0].splitlines() == [
         "  model hf://org/repo/m.onnx, unless cached",
@@ -149,9 +149,9 @@ def test_init_compares_the_installed_release_with_the_newest_that_runs(
     (folder / "tensorrt-8.6.1.dist-info/METADATA").write_text("Name: tensorrt\nVersion: 8.6.1\n")
     monkeypatch.setenv("PYTHONPATH", str(folder))
     environments = started().environments
-    assert list(environments) == ["installed-8.6", "trt-10.11"]
+    assert list(environments) == ["installed-8.6", "trt-11.4"]
     assert environments["installed-8.6"].env == {"PYTHONPATH": str(folder)}
-    assert environments["trt-10.11"].packages == ("tensorrt-cu12==10.11.*",)
+    assert environments["trt-11.4"].packages == ("tensorrt-cu12==11.4.*",)
 
 
 def test_init_uses_images_where_containers_get_the_gpu(with_gpus, nothing_installed, monkeypatch):

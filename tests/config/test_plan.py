@@ -45,3 +45,30 @@ def test_a_count_that_is_typed_is_run_in_full_even_if_it_is_the_default(plans):
 def test_every_kind_of_finding_can_be_accepted(plans, kind):
     (plan,) = plans(f"environments: {{a: {{}}}}\naccept: {{kind: {kind}, reason: known}}")
     assert plan.waives(kind)
+
+
+@pytest.mark.parametrize(
+    ("environments", "skipped", "baselines"),
+    [
+        ("{a: {}, b: {}, c: {}}", "a", "--b"),
+        ("{a: {}, b: {}, c: {}}", "b", "--a"),
+        ("{a: {}, b: {}, c: {}}", "ab", "---"),
+        ("{a: {}, b: {}, c: {baseline: b}}", "b", "--a"),
+        ("{a: {}, b: {backend: tftrt}, c: {}}", "a", "-c-"),
+        ("{a: {}, b: {}, c: {}}\nbaseline: c", "c", "-a-"),
+        ("{a: {}, b: {baseline: c}, c: {baseline: d}, d: {baseline: a}}", "a", "-cd-"),
+    ],
+)
+def test_a_skipped_baseline_gives_way(load, environments, skipped, baselines):
+    settings = load(f"{MATRIX}environments: {environments}").skipping(dict.fromkeys(skipped, "why"))
+    plans = plan_cells(settings, expand(settings))
+    assert "".join(plan.baseline or "-" for plan in plans) == baselines
+    assert "".join(plan.id.environment for plan in plans if plan.skipped) == skipped
+
+
+def test_what_one_host_skips_is_not_stored_or_sent(load):
+    written = load(MATRIX + "environments: {a: {}, b: {}, c: {}}")
+    settled = written.skipping({"a": "why"})
+    assert [cell.environment for cell in expand(settled, "c")] == ["b", "c"]
+    assert settled.model_dump_json() == written.model_dump_json()
+    assert not written.skipped

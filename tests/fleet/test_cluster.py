@@ -8,6 +8,7 @@ import pytest
 
 from tests.fleet.cluster import free_port, wait_until
 from tests.matrix.harness import HOST, finish, normal, planted, run, small_network, start, write_matrix
+from tests.matrix.test_runs import without_gpu
 from trtmatrix.fleet.exchange import CHUNK_BYTES
 from trtmatrix.graph.staging import stage_graph
 
@@ -119,6 +120,16 @@ def test_each_model_holds_one_gpu_and_large_files_arrive_whole(tmp_path, cache, 
     cells = [cell for cell in outcome.results["cells"] if cell["environment"] == "cpu"]
     assert sorted(cell["accuracy"]["metrics"][0]["value"] for cell in cells) == [0, 1]
     cluster.kill("g")
+
+
+@without_gpu
+def test_a_node_settles_what_it_skips_and_adds_the_baseline_that_this_needs(tmp_path, cache, cluster):
+    cpu = HOST | {"baseline": "trt"}
+    environments = {"trt": {"tensorrt": "10", "optional": True}, "first": cpu, "second": cpu}
+    write_matrix(tmp_path, small_network(tmp_path), environments, targets=BIG)
+    outcome = finish(launch(tmp_path, cache, cluster, "--only", "second"), tmp_path)
+    assert (outcome.code, outcome.cell("second")["baseline"]) == (0, "first")
+    assert outcome.cell("trt")["failure"]["cause"] == "optional"
 
 
 def test_a_repro_bundle_comes_back(tmp_path, cache, cluster):

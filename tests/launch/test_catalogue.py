@@ -3,8 +3,9 @@ import pytest
 from trtmatrix.config.releases import is_too_old_image
 from trtmatrix.config.settings import Environment
 from trtmatrix.core.errors import InputError, UnavailableError
-from trtmatrix.launch import newest, preflight
+from trtmatrix.launch import container, newest, preflight
 from trtmatrix.launch.catalogue import REGISTRY, entries, image_for, tags_between
+from trtmatrix.launch.provision import provision
 
 pytestmark = pytest.mark.usefixtures("files")
 
@@ -16,12 +17,7 @@ def ngc(month):
 
 
 def check(image, **settings):
-    return preflight.check_before_pull(image, Environment(**settings))
-
-
-@pytest.fixture
-def ample_disk(monkeypatch):
-    monkeypatch.setattr(preflight, "disk_obstacles", lambda images: [])
+    return preflight.check(Environment(image=image, **settings))
 
 
 @pytest.mark.parametrize(
@@ -30,6 +26,7 @@ def ample_disk(monkeypatch):
         ("10.1", {}, "24.06"),
         ("10.13", {}, "25.10"),
         ("8", {}, "24.04"),
+        ("8.2", {"capability": (7, 5)}, "22.06"),
         ("10", {}, "26.05"),
         ("latest", {}, "26.10"),
         ("latest", {"driver": "570.86"}, "25.06"),
@@ -78,7 +75,7 @@ def test_an_orin_takes_no_server_image_without_its_kernels(as_jetson):
 
 
 @pytest.mark.parametrize(("revision", "warnings"), [("3.0", 1), ("4.3", 0), ("5.0", 0)])
-def test_tensorrt_10_is_not_made_for_jetpack_6_0(as_jetson, ample_disk, revision, warnings):
+def test_tensorrt_10_is_not_made_for_jetpack_6_0(as_jetson, revision, warnings):
     as_jetson(36, revision)
     assert len(check(image_for(Environment(tensorrt="10")))) == warnings
 
@@ -98,7 +95,7 @@ def test_certain_failure_stops_the_pull(with_gpus, gpu, image, words):
         check(image)
 
 
-def test_doubt_only_warns(with_gpus, ample_disk):
+def test_doubt_only_warns(with_gpus):
     with_gpus(driver="570.1")
     assert "forward compatibility" in check(ngc("25.08"))[0]
     assert "`latest` is TensorRT 10.11" in check(ngc("25.06"), tensorrt="latest")[-1]
@@ -112,10 +109,33 @@ def test_a_jetson_refuses_the_images_of_other_hosts(as_jetson):
             check(image)
 
 
-@pytest.mark.docker
-def test_a_small_disk_is_a_warning(monkeypatch):
-    monkeypatch.setattr(preflight, "IMAGE_GB", 10**9)
-    assert "GB free" in check(ngc("25.01"))[0]
+def test_an_image_that_is_here_already_meets_the_same_obstacles(with_gpus, cache, monkeypatch):
+    with_gpus(capability=(12, 0))
+    monkeypatch.setattr(container, "provision_container", lambda *_: pytest.fail("it got as far as Docker"))
+    with pytest.raises(UnavailableError, match=r"up to compute capability 9\.0"):
+        provision(Environment(image=ngc("24.12")), cache, print)
+
+
+@pytest.mark.parametrize(
+    ("gpu", "package", "words"),
+    [
+        ({"name": "GeForce RTX 3090", "driver": "535.1"}, "tensorrt-cu13", "driver 580"),
+        ({"capability": (7, 0)}, "tensorrt-cu12==10.*", "7.5 or later"),
+        ({"capability": (7, 0)}, "TensorRT_cu12 == 10.12.0.36", "7.5 or later"),
+        ({"capability": (12, 0)}, "tensorrt==10.7.0", "up to compute capability 9.0"),
+        ({"capability": (8, 9)}, "nvidia-tensorrt==8.4.1.5", "up to compute capability 8.6"),
+    ],
+)
+def test_wheels_meet_the_same_obstacles(with_gpus, gpu, package, words):
+    with_gpus(**gpu)
+    with pytest.raises(UnavailableError, match=words):
+        preflight.check(Environment(packages=(package,)))
+
+
+@pytest.mark.parametrize("package", ["tensorrt-cu12==10.4.0", "tensorrt-cu12<10.5", "tensorrt-rtx==1.4.*"])
+def test_a_wheel_that_may_suit_is_let_through(with_gpus, package):
+    with_gpus(capability=(7, 0))
+    assert preflight.check(Environment(packages=(package,))) == []
 
 
 def test_tags_between_go_in_either_direction_and_take_unknown_ends():

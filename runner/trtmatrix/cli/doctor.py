@@ -15,13 +15,15 @@ def command(
     from trtmatrix.cli.overview import environment_lines, host_lines
     from trtmatrix.config.loading import load_settings
     from trtmatrix.config.settings import Environment, Settings
+    from trtmatrix.launch.skipping import on_this_host
     from trtmatrix.launch.survey import Survey
 
-    usual = {"latest": Environment(tensorrt="latest", optional=True)}
-    settings = load_settings(file) if file else Settings.model_construct(models={}, environments=usual)
     survey = Survey()
+    usual = {"latest": Environment(tensorrt="latest", optional=not survey.has_hardware)}
+    written = load_settings(file) if file else Settings.model_construct(models={}, environments=usual)
+    settings = on_this_host(written)
     typer.echo(
         "\n".join([*host_lines(survey), "", *environment_lines(settings, settings.environments, survey)])
     )
-    if any(survey.outlook(environment).blocked for environment in settings.environments.values()):
+    if any(survey.outlook(settings, name).blocked for name in settings.environments):
         raise typer.Exit(3)

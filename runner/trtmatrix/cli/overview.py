@@ -2,18 +2,20 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TypeVar
 
-from trtmatrix.config.plan import baseline_of
+from trtmatrix.config.paths import is_tensorflow
+from trtmatrix.config.plan import CellPlan, baseline_of, plan_cells
 from trtmatrix.config.settings import Settings
 from trtmatrix.core.cells import CellId
 from trtmatrix.core.errors import UnavailableError
 from trtmatrix.core.redaction import without_url_paths
-from trtmatrix.launch import catalogue, host, jetson, preflight
+from trtmatrix.launch import catalogue, disk, host, jetson
 from trtmatrix.launch.catalogue import Obstacle, Risk
+from trtmatrix.launch.forecast import Forecast
 from trtmatrix.launch.provision import source_of
-from trtmatrix.launch.survey import Survey
+from trtmatrix.launch.survey import Outlook, Survey
 from trtmatrix.store.cache import Cache
 
 T = TypeVar("T")
@@ -25,9 +27,7 @@ _CACHE_GB = 10
 
 def plan_lines(settings: Settings, cells: list[CellId], list_all: bool) -> Iterator[str]:
     survey = Survey()
-    outlooks = {
-        name: survey.outlook(settings.environments[name]) for name in _each(c.environment for c in cells)
-    }
+    outlooks = {name: survey.outlook(settings, name) for name in _each(cell.environment for cell in cells)}
     yield "Models"
     models = _each(cell.model for cell in cells)
     yield from _columns([(name, settings.models[name].path, _inputs(settings, name)) for name in models])
@@ -38,21 +38,36 @@ def plan_lines(settings: Settings, cells: list[CellId], list_all: bool) -> Itera
     yield "\nDownloads"
     yield from [f"  {line}" for line in _each(_downloads(settings, running, survey))] or ["  none"]
 
+    states = list(_states(plan_cells(settings, cells), outlooks))
     yield "\nCells"
     if list_all or len(cells) <= _CELLS_LISTED:
-        yield from _columns([(str(cell), str(outlooks[cell.environment])) for cell in cells])
+        yield from _columns([(str(cell), *state) for cell, state in zip(cells, states, strict=True)])
     else:
         yield "  too many to list; --cells lists them"
-    counts = Counter(str(outlooks[cell.environment]) for cell in cells if not outlooks[cell.environment].runs)
+    counts = Counter(state for state, _ in states)
+    to_run = counts.pop("runs", 0)
     others = "".join(f", {count} {state}" for state, count in counts.items())
-    yield f"\n{len(cells)} cell{'s' * (len(cells) != 1)}: {len(running)} to run{others}."
-    if not running or any(outlook.blocked for outlook in outlooks.values()):
+    yield f"\n{len(cells)} cell{'s' * (len(cells) != 1)}: {to_run} to run{others}."
+    if not (to_run or counts["may run"]) or any(outlook.blocked for outlook in outlooks.values()):
         yield "A run on this host cannot pass."
+
+
+def _states(plans: Sequence[CellPlan], outlooks: Mapping[str, Outlook]) -> Iterator[tuple[str, str]]:
+    """What will become of each cell, and why."""
+    environments = {plan.id.environment: plan.environment for plan in plans}
+    forecasts = {name: Forecast(each) for name, each in environments.items() if outlooks[name].runs}
+    for plan in plans:
+        if not (forecast := forecasts.get(plan.id.environment)):
+            yield str(outlooks[plan.id.environment]), ""
+        elif all(refusals := forecast.refusals(plan)):
+            yield "unsupported", str(refusals[-1])
+        else:
+            yield ("may run", "that depends on the release that it loads") if any(refusals) else ("runs", "")
 
 
 def environment_lines(settings: Settings, names: Iterable[str], survey: Survey) -> Iterator[str]:
     chosen = {name: settings.environments[name] for name in names}
-    outlooks = [survey.outlook(environment) for environment in chosen.values()]
+    outlooks = [survey.outlook(settings, name) for name in chosen]
     rows = [
         (name, environment.backend, source_of(environment), _role(settings, name), str(outlook))
         for (name, environment), outlook in zip(chosen.items(), outlooks, strict=True)
@@ -60,6 +75,8 @@ def environment_lines(settings: Settings, names: Iterable[str], survey: Survey) 
     yield "Environments"
     for row, outlook in zip(_columns(rows), outlooks, strict=True):
         yield row
+        if outlook.skipped and survey.has_hardware:
+            yield f"    reason: {outlook.skipped}"
         yield from (f"    {_labelled(obstacle)}" for obstacle in outlook.obstacles)
     yield from (f"  {_labelled(obstacle)}" for obstacle in survey.disk(outlooks))
 
@@ -77,6 +94,8 @@ def host_lines(survey: Survey) -> Iterator[str]:
         rows.append(
             ("warning", "Clocks", "They float, so timings take longer. `sudo jetson_clocks` pins them.")
         )
+    if problem := jetson.dla_compiler_problem():
+        rows.append(("missing", "JetPack", problem))
     if isinstance(engine := survey.engine, UnavailableError):
         rows.append(("missing", "Docker", str(engine)))
     else:
@@ -95,7 +114,7 @@ def _cache_row() -> tuple[str, str, str]:
     nearest = next(folder for folder in (root, *root.parents) if os.path.lexists(folder))
     if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
         return "missing", "Cache", f"{root} cannot be written. {move}"
-    free = preflight.free_gb(root)
+    free = disk.free_gb(root)
     if free < _CACHE_GB:
         return "warning", "Cache", f"{root} has only {free:.0f} GB free. {move}"
     return "ok", "Cache", f"{root}, {free:.0f} GB free"
@@ -106,12 +125,12 @@ def _downloads(settings: Settings, cells: list[CellId], survey: Survey) -> Itera
         model = settings.models[name]
         paths = (model.path, model.files.get(precision, ""))
         yield from (f"model {path}, unless cached" for path in paths if path.startswith("hf://"))
-        if not model.path.startswith("hf://") and not model.path.lower().endswith(".onnx"):
+        if is_tensorflow(model.path):
             yield "TensorFlow and tf2onnx for conversion, unless cached"
     for name in _each(cell.environment for cell in cells):
         environment = settings.environments[name]
-        if image := survey.outlook(environment).pull:
-            size = f", up to {preflight.IMAGE_GB} GB on disk" if image.startswith(catalogue.REGISTRY) else ""
+        if image := survey.outlook(settings, name).pull:
+            size = f", up to {disk.IMAGE_GB} GB unpacked" if image.startswith(catalogue.REGISTRY) else ""
             yield f"image {image}{size}"
         if environment.packages:
             yield f"packages {without_url_paths(' '.join(environment.packages))}, unless cached"
@@ -123,7 +142,7 @@ def _inputs(settings: Settings, name: str) -> str:
 
 def _role(settings: Settings, name: str) -> str:
     baseline = baseline_of(settings, name)
-    return f"against {baseline}" if baseline else "baseline"
+    return f"against {baseline}" if baseline else "" if name in settings.skipped else "baseline"
 
 
 def _labelled(obstacle: Obstacle) -> str:

@@ -17,6 +17,7 @@ def command(
     from trtmatrix.cli.overview import plan_lines
     from trtmatrix.config.loading import load_settings
     from trtmatrix.config.plan import expand
+    from trtmatrix.launch.skipping import on_this_host
 
-    settings = load_settings(file)
+    settings = on_this_host(load_settings(file))
     typer.echo("\n".join(plan_lines(settings, expand(settings, only), list_all=cells)))

@@ -11,6 +11,7 @@ from trtmatrix.core.results import Results
 from trtmatrix.explain.failures import explain_failures, traceable
 from trtmatrix.explain.layers import compare_layers
 from trtmatrix.explain.sources import refuse_changed_sources
+from trtmatrix.launch.skipping import on_this_host
 from trtmatrix.report.render import refuse_foreign_files
 from trtmatrix.runtime.context import RunContext, open_context
 from trtmatrix.runtime.devices import devices_locked
@@ -44,7 +45,7 @@ def _explained(results: Results, folder: Path, seconds: float, progress: Progres
         raise InputError(
             f"The run in {folder} was made on other machines. Raise budgets.explain and run it again."
         )
-    settings, cache = load_stored_settings(folder), Cache.default()
+    settings, cache = on_this_host(load_stored_settings(folder)), Cache.default()
     hide(environment.env for environment in settings.environments.values())
     materials = materials_of(settings, cache, progress)
     cells = compare_layers([cell.replace(explanations=[]) for cell in results.cells], folder)

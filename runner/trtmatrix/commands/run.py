@@ -15,11 +15,11 @@ from trtmatrix.core.results import Results
 from trtmatrix.fleet import cluster, gpus
 from trtmatrix.judge.verdict import waived
 from trtmatrix.launch.newest import follow_newest
+from trtmatrix.launch.skipping import on_this_host
 from trtmatrix.pipeline import local
 from trtmatrix.pipeline.records import Measured, results_of
 from trtmatrix.report.history.index import write_index
 from trtmatrix.report.render import write_reports
-from trtmatrix.runtime.jobs import is_skipped
 from trtmatrix.store.cache import Cache
 from trtmatrix.store.locks import cache_in_use
 from trtmatrix.store.retention import apply_retention
@@ -34,10 +34,12 @@ def run_matrix(
     started = datetime.now(UTC)
     settings, progress = load_settings(matrix), logged(progress)
     hide(environment.env for environment in settings.environments.values())
+    if ray is None:  # On a cluster, each node settles this for itself.
+        settings = on_this_host(settings)
     cells = expand(settings, only)
     if ray is None:
         wanted = {cell.environment: settings.environments[cell.environment] for cell in cells}
-        newest = {name: follow_newest(each) for name, each in wanted.items() if not is_skipped(each)}
+        newest = {name: follow_newest(each) for name, each in wanted.items() if name not in settings.skipped}
         settings = settings.model_copy(update={"environments": settings.environments | newest})
     cache, reports = Cache.default(), Path("reports").resolve()
     materials, plans = materials_of(settings, cache, progress), plan_cells(settings, cells)

@@ -1,7 +1,7 @@
 """Whether a cell exists in a runtime, and how it gets its precision there. `run` and `plan` both ask."""
 
 from collections.abc import Mapping, Sequence
-from typing import cast
+from typing import Any, cast
 
 from trtmatrix.config.paths import is_tensorflow
 from trtmatrix.config.plan import CellPlan
@@ -16,7 +16,7 @@ def require_format(plan: CellPlan) -> None:
         raise _refusal("TensorFlow cannot run an ONNX model", "wrong-format")
 
 
-def method_of(plan: CellPlan, precisions: Mapping[str, Sequence[str]], runtime: str, device: str) -> Method:
+def method_of(plan: CellPlan, precisions: Mapping[Any, Sequence[str]], runtime: str, device: str) -> Method:
     """`precisions` are the runtime's, each with its methods."""
     precision, wanted = plan.id.precision, plan.environment.method
     if not (methods := precisions.get(precision)):

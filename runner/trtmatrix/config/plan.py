@@ -1,6 +1,6 @@
 """Plans each cell once, so that no later step has to work out what it inherits."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
@@ -24,6 +24,8 @@ class CellPlan:
     gates: Gates
     determinism: Determinism
     waivers: tuple[Waiver, ...]
+    skipped: str | None = None
+    """Why this host leaves its optional environment out."""
 
     @property
     def file(self) -> str | None:
@@ -59,13 +61,41 @@ def plan_cells(settings: Settings, cells: Sequence[CellId]) -> list[CellPlan]:
             gates_of(settings, cell.environment),
             settings.determinism,
             tuple(waiver for waiver in settings.accept if waiver.covers(cell)),
+            settings.skipped.get(cell.environment),
         )
         for cell in cells
     ]
 
 
 def baseline_of(settings: Settings, name: str) -> str | None:
-    """The environment that `name` is compared with, or None if it is a baseline itself."""
+    """The environment that `name` is compared with, or None if it is a baseline itself or is skipped.
+
+    A skipped baseline gives way to its own. If it has none, the first that was to meet it takes its place.
+    """
+    if name in settings.skipped:
+        return None
+    nearest = _nearest_baseline(settings, name)
+    if nearest is None or nearest not in settings.skipped:
+        return nearest
+    environments = settings.environments
+    heirs = [
+        key
+        for key in environments
+        if key not in settings.skipped and _nearest_baseline(settings, key) == nearest
+    ]
+    heir = min(heirs, key=lambda key: environments[key].backend != environments[nearest].backend)
+    return None if heir == name else heir
+
+
+def _nearest_baseline(settings: Settings, name: str) -> str | None:
+    """The first in its chain of baselines that is not skipped, or else the last."""
+    baseline = _written_baseline(settings, name)
+    while baseline and baseline in settings.skipped and (further := _written_baseline(settings, baseline)):
+        baseline = further
+    return baseline
+
+
+def _written_baseline(settings: Settings, name: str) -> str | None:
     environments = settings.environments
     environment = environments[name]
     if environment.baseline:
@@ -101,13 +131,19 @@ def expand(settings: Settings, only: str | None = None) -> list[CellId]:
     chosen = {cell for cell in cells if _matches(cell, only)}
     if not chosen:
         raise InputError(f"--only {only} matches no cell. Cells are named like {cells[0]}.")
+    return with_baselines(settings, chosen)
+
+
+def with_baselines(settings: Settings, cells: Iterable[CellId]) -> list[CellId]:
+    """In the matrix's order."""
+    chosen = set(cells)
     for cell in list(chosen):
         while (baseline := baseline_of(settings, cell.environment)) is not None:
             cell = cell._replace(environment=baseline)
             if cell in chosen:
                 break
             chosen.add(cell)
-    return [cell for cell in cells if cell in chosen]
+    return [cell for cell in expand(settings) if cell in chosen]
 
 
 def _matches(cell: CellId, pattern: str) -> bool:

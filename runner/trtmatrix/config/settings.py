@@ -1,6 +1,7 @@
 """The schema of matrix.yaml. Paths are absolute once loaded."""
 
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -295,3 +296,16 @@ class Settings(Section):
     """A command that gets the summary on standard input when the verdict differs from the last run's."""
     targets: dict[Name, dict[str, Text]] = {}
     """Kinds of Ray node, by their labels."""
+
+    # No key, and never stored or sent: each machine finds out for itself.
+    _skipped: dict[str, str] = {}
+
+    @property
+    def skipped(self) -> Mapping[str, str]:
+        """The optional environments that this host leaves out, and why."""
+        return self._skipped
+
+    def skipping(self, reasons: Mapping[str, str]) -> Self:
+        settings = self.model_copy()
+        settings._skipped = dict(reasons)
+        return settings

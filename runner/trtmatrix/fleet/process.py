@@ -20,12 +20,13 @@ from pathlib import Path
 from tempfile import TemporaryFile
 
 from trtmatrix.checks.input_trials import materials_of
-from trtmatrix.config.plan import plan_cells
+from trtmatrix.config.plan import plan_cells, with_baselines
 from trtmatrix.core.errors import InputError, UnavailableError
 from trtmatrix.core.log import Progress, add_handler, hide
 from trtmatrix.core.redaction import with_output
 from trtmatrix.core.threads import in_background
 from trtmatrix.fleet.parts import Order, Outcome
+from trtmatrix.launch.skipping import on_this_host
 from trtmatrix.pipeline import local
 from trtmatrix.store.cache import Cache
 from trtmatrix.store.locks import cache_in_use
@@ -92,8 +93,9 @@ def _converse(process: subprocess.Popen[bytes], order: Order, progress: Progress
 
 
 def _measure(order: Order, folder: Path, progress: Progress) -> Outcome:
-    materials = materials_of(order.settings, Cache.default(), progress)
-    plans = plan_cells(order.settings, order.cells)
+    settings = on_this_host(order.settings)
+    materials = materials_of(settings, Cache.default(), progress)
+    plans = plan_cells(settings, with_baselines(settings, order.cells))
     hide(environment.env for environment in order.settings.environments.values())
     add_handler(logging.StreamHandler(written := io.StringIO()))
     try:

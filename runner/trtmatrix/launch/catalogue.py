@@ -38,6 +38,7 @@ class Entry:
     """A row of the table. What is not known is empty."""
 
     image: str
+    """Or a wheel's requirement."""
     tensorrt: str
     cuda: str
     driver: str
@@ -48,9 +49,11 @@ class Entry:
 
     def obstacles(self, gpu: host.Gpu | None) -> list[Obstacle]:
         """What stands between this image and this host."""
-        found = [self._wrong_host() or self._lacks_orin()]
-        if gpu and not jetson.is_tegra():
-            found += [self._wrong_gpu(gpu), self._old_driver(gpu)]
+        wrong_host = self._wrong_host() or self._lacks_orin()
+        return ([wrong_host] if wrong_host else []) + self.gpu_obstacles(gpu)
+
+    def gpu_obstacles(self, gpu: host.Gpu | None) -> list[Obstacle]:
+        found = [self._wrong_gpu(gpu), self._old_driver(gpu)] if gpu and not jetson.is_tegra() else []
         return [obstacle for obstacle in found if obstacle]
 
     def risk(self, gpu: host.Gpu | None) -> int:
@@ -116,13 +119,30 @@ def entries() -> dict[str, Entry]:
 
 def offered(backend: str) -> list[Entry]:
     """The images that `tensorrt:` can stand for on this kind of host, from oldest release to newest."""
+    suitable = [entry for entry in _of_backend(backend) if entry.risk(None) < Risk.LARGE]
+    return sorted(suitable, key=lambda entry: numbers(entry.tensorrt))
+
+
+def is_for_other_hosts(environment: Environment) -> bool:
+    """Its `tensorrt:` release is known, and has no image for this Jetson."""
+    if not (environment.tensorrt and jetson.l4t_release()):
+        return False
+    known, here = (_matching(environment, rows(environment.backend)) for rows in (_of_backend, offered))
+    return bool(known) and not here
+
+
+def _of_backend(backend: str) -> list[Entry]:
     tensorflow = backend in TENSORFLOW_BACKENDS
-    suitable = [
+    return [
         entry
         for entry in entries().values()
-        if entry.tensorrt and ("tensorflow" in entry.image) == tensorflow and entry.risk(None) < Risk.LARGE
+        if entry.tensorrt and ("tensorflow" in entry.image) == tensorflow
     ]
-    return sorted(suitable, key=lambda entry: numbers(entry.tensorrt))
+
+
+def _matching(environment: Environment, rows: list[Entry]) -> list[Entry]:
+    wanted = numbers(environment.tensorrt or "")[:3]
+    return [entry for entry in rows if numbers(entry.tensorrt)[: len(wanted)] == wanted]
 
 
 def image_for(environment: Environment) -> str:
@@ -131,10 +151,8 @@ def image_for(environment: Environment) -> str:
         return environment.image
     if not environment.tensorrt:
         raise ValueError("The environment runs in no container.")
-    wanted = numbers(environment.tensorrt)[:3]
     offers = offered(environment.backend)
-    matching = [entry for entry in offers if numbers(entry.tensorrt)[: len(wanted)] == wanted]
-    if not matching:
+    if not (matching := _matching(environment, offers)):
         raise UnavailableError(_no_image(environment, offers))
     gpu = host.gpu_of(environment)
 

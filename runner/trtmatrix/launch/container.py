@@ -48,7 +48,7 @@ def provision_container(environment: Environment, cache: Cache, progress: Progre
     sandbox = Sandbox(engine, environment, name)
     with explained(f"set up {name}", environment.env):
         remove_abandoned(engine)
-        base = ensure_image(engine, name, environment, progress)
+        base = ensure_image(engine, name, progress)
         image, identity = completed(str(base.id), sandbox, cache, progress)
     # A plugin that is not a file of this host is looked for in the image.
     plugins = tuple(

@@ -6,6 +6,7 @@ from pathlib import Path
 ROOT = Path("/")
 
 _COMPUTE_CAPABILITIES = {"210": (5, 3), "186": (6, 2), "194": (7, 2), "234": (8, 7), "264": (11, 0)}
+_DLA_COMPILER = "usr/lib/aarch64-linux-gnu/nvidia/libnvdla_compiler.so"
 _GPU_NODE = re.compile(r"\b(gpu|gv11b|gp10b|ga10b|gb10b)$|^gpu-gpc-0$")
 _CLOCK_CUTTER = re.compile(r"throttle-alert|^cpufreq|^devfreq.*gpu")
 
@@ -18,6 +19,17 @@ def l4t_release() -> str | None:
 
 def is_tegra() -> bool:
     return l4t_release() is not None or compute_capability() is not None
+
+
+def dla_compiler_problem() -> str | None:
+    """On JetPack 6, TensorRT loads this library from the host, even on a board with no DLA."""
+    file = ROOT / _DLA_COMPILER
+    if not (l4t_release() or "").startswith("36.") or (file.is_file() and file.stat().st_size):
+        return None
+    return (
+        f"TensorRT does not load without /{_DLA_COMPILER}, which is missing or empty. "
+        "Run `sudo apt install nvidia-l4t-dla-compiler`."
+    )
 
 
 def board() -> str:

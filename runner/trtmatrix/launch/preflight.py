@@ -1,38 +1,42 @@
-"""What can be known about an image before gigabytes of it are pulled."""
+"""What can be known about an environment before gigabytes of it are pulled or installed."""
 
-import os
 import platform
-import shutil
-from contextlib import closing, suppress
-from pathlib import Path
 
 from trtmatrix.config.settings import Environment
 from trtmatrix.core.errors import UnavailableError
-from trtmatrix.launch import catalogue, host
-from trtmatrix.launch.catalogue import Obstacle, Risk
-
-IMAGE_GB = 20
-"""The most that one NGC image is known to take on disk."""
+from trtmatrix.launch import catalogue, host, jetson, wheels
+from trtmatrix.launch.catalogue import Entry, Obstacle, Risk
 
 
-def check_before_pull(image: str, environment: Environment) -> list[str]:
-    """Warnings. Raises UnavailableError only where the image is certain to fail on this host."""
-    found = image_obstacles(image, environment)
-    if certain := [obstacle.text for obstacle in found if obstacle.risk is Risk.CERTAIN]:
-        raise UnavailableError(" ".join(certain))
-    if image.startswith(catalogue.REGISTRY):
-        found += disk_obstacles(images=1)
+def check(environment: Environment) -> list[str]:
+    """Warnings. Raises UnavailableError only where it is certain to fail on this host."""
+    found = release_obstacles(environment) + host_obstacles(environment)
+    if problem := certain(found):
+        raise UnavailableError(problem)
     return [obstacle.text for obstacle in found]
 
 
-def image_obstacles(image: str, environment: Environment) -> list[Obstacle]:
-    entry = catalogue.entries().get(image.partition("@")[0])
-    if entry is None:
-        return []
-    if (machine := platform.machine()).lower() not in ("x86_64", "amd64", "aarch64", "arm64"):
-        return [Obstacle(Risk.CERTAIN, f"{image} exists for x86-64 and Arm64, and this host is {machine}.")]
+def certain(obstacles: list[Obstacle]) -> str:
+    return " ".join(obstacle.text for obstacle in obstacles if obstacle.risk is Risk.CERTAIN)
+
+
+def image_entry(environment: Environment) -> Entry | None:
+    if not (environment.image or environment.tensorrt):
+        return None
+    return catalogue.entries().get(catalogue.image_for(environment).partition("@")[0])
+
+
+def release_obstacles(environment: Environment) -> list[Obstacle]:
+    """How its release does not suit this kind of host, its GPU or its driver."""
+    entry, machine = image_entry(environment), platform.machine()
+    if entry and machine.lower() not in ("x86_64", "amd64", "aarch64", "arm64"):
+        text = f"{entry.image} exists for x86-64 and Arm64, and this host is {machine}."
+        return [Obstacle(Risk.CERTAIN, text)]
     if not environment.on_gpu:
         return []
+    if entry is None:
+        wheel = wheels.entry_of(environment)
+        return wheel.gpu_obstacles(host.gpu_of(environment)) if wheel else []
     found = entry.obstacles(host.gpu_of(environment))
     if environment.tensorrt == "latest":
         here = catalogue.minor_release(entry.tensorrt)
@@ -43,28 +47,9 @@ def image_obstacles(image: str, environment: Environment) -> list[Obstacle]:
     return found
 
 
-def disk_obstacles(images: int) -> list[Obstacle]:
-    """Says nothing where no engine answers, or its folder is not on this host."""
-    from trtmatrix.launch.docker_client import connect  # Slow to import.
-
-    docker_folder = None
-    with suppress(UnavailableError, OSError), closing(connect()) as client:
-        docker_folder = client.info().get("DockerRootDir")
-    if not docker_folder or not os.path.lexists(Path(docker_folder).parent):
-        return []
-    free = free_gb(Path(docker_folder))
-    if free >= IMAGE_GB * images:
-        return []
-    text = (
-        f"{docker_folder} has {free:.0f} GB free, and pulling may take up to {IMAGE_GB * images} GB. "
-        "Remove images that you no longer need, or move Docker's `data-root`."
-    )
-    return [Obstacle(Risk.LARGE, text)]
-
-
-def free_gb(folder: Path) -> float:
-    """On the disk that holds `folder`, which may be closed to us or not exist yet."""
-    try:
-        return shutil.disk_usage(folder).free / 1e9
-    except OSError:
-        return free_gb(folder.parent)
+def host_obstacles(environment: Environment) -> list[Obstacle]:
+    """What is missing from this host. An image that is not NVIDIA's may bring the library itself."""
+    loads_tensorrt = environment.family in ("tensorrt", "onnxruntime-tensorrt")
+    if loads_tensorrt and (problem := jetson.dla_compiler_problem()):
+        return [Obstacle(Risk.CERTAIN if image_entry(environment) else Risk.LARGE, problem)]
+    return []

@@ -8,7 +8,7 @@ from trtmatrix.config.settings import Environment
 from trtmatrix.core.errors import UnavailableError
 from trtmatrix.core.log import Progress
 from trtmatrix.core.redaction import without_url_paths
-from trtmatrix.launch import fingerprint
+from trtmatrix.launch import fingerprint, preflight
 from trtmatrix.launch.catalogue import image_for
 from trtmatrix.launch.host import gpu_of
 from trtmatrix.launch.interpreter import find_interpreter, inspect
@@ -23,6 +23,8 @@ _SYSTEM_LIBRARIES = Path("/etc/ld.so.cache")
 def provision(environment: Environment, cache: Cache, progress: Progress) -> Launcher:
     """Safe to call from several threads and processes. Raises UnavailableError with the cause and the fix."""
     try:
+        for warning in preflight.check(environment):
+            progress(f"warning: {warning}")
         if environment.image or environment.tensorrt:
             from trtmatrix.launch.container import provision_container  # The SDK is slow to import.
 

@@ -6,12 +6,12 @@ from typing import Any
 from docker.errors import DockerException, ImageNotFound, NotFound
 from docker.models.images import Image
 
-from trtmatrix.config.settings import Environment
 from trtmatrix.core.errors import UnavailableError
 from trtmatrix.core.log import Progress
 from trtmatrix.core.redaction import without_credentials
+from trtmatrix.launch.catalogue import REGISTRY
+from trtmatrix.launch.disk import disk_obstacles
 from trtmatrix.launch.engine import ENGINE_ERRORS, Engine, reason_of
-from trtmatrix.launch.preflight import check_before_pull
 
 _PAUSES_S = (1, 3, 9)
 _LOGIN = "Check the name, or sign in with `docker login` (for NGC the user is $oauthtoken)."
@@ -28,12 +28,12 @@ _FINAL = {
 }
 
 
-def ensure_image(engine: Engine, name: str, environment: Environment, progress: Progress) -> Image:
+def ensure_image(engine: Engine, name: str, progress: Progress) -> Image:
     try:
         return engine.client.images.get(name)
     except (ImageNotFound, NotFound):
-        for warning in check_before_pull(name, environment):
-            progress(f"warning: {warning}")
+        for obstacle in disk_obstacles(images=1) if name.startswith(REGISTRY) else ():
+            progress(f"warning: {obstacle.text}")
     for pause in (*_PAUSES_S, None):
         try:
             _pull(engine, name, progress)

@@ -74,6 +74,14 @@ def named(packages: Sequence[str]) -> Iterator[Requirement]:
                 yield requirement
 
 
+def pinned(packages: Sequence[str]) -> dict[str, str]:
+    """What follows each package's `==`, or nothing."""
+    return {
+        requirement.name: next((each.version for each in requirement.specifier if each.operator == "=="), "")
+        for requirement in named(packages)
+    }
+
+
 def remembered(
     packages: Sequence[str],
     key: object,

@@ -2,14 +2,15 @@
 
 import re
 import shutil
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from trtmatrix.config.settings import Environment
+from trtmatrix.config.settings import Environment, Settings
 from trtmatrix.core.errors import UnavailableError
-from trtmatrix.launch import catalogue, host, jetson, preflight
+from trtmatrix.launch import catalogue, disk, host, jetson, preflight
 from trtmatrix.launch.catalogue import Obstacle, Risk
 
 if TYPE_CHECKING:
@@ -20,8 +21,9 @@ _CDI_FOLDERS = (Path("/etc/cdi"), Path("/var/run/cdi"))
 
 @dataclass
 class Outlook:
-    skipped: bool = False
-    """Optional, on a host with no NVIDIA hardware."""
+    skipped: str | None = None
+    """Why, for an optional one that this host cannot run."""
+    has_hardware: bool = True
     pull: str | None = None
     """Its image, unless that is known to be here."""
     obstacles: list[Obstacle] = field(default_factory=list)
@@ -35,7 +37,9 @@ class Outlook:
         return not (self.skipped or self.blocked)
 
     def __str__(self) -> str:
-        return "skipped (no NVIDIA hardware)" if self.skipped else "cannot run" if self.blocked else "runs"
+        if self.skipped:
+            return "skipped" if self.has_hardware else "skipped (no NVIDIA hardware)"
+        return "cannot run" if self.blocked else "runs"
 
     def block(self, problem: object) -> None:
         if problem:
@@ -49,7 +53,10 @@ class Survey:
         self.has_hardware = host.has_nvidia_hardware()
         self._outlooks: dict[str, Outlook] = {}
 
-    def outlook(self, environment: Environment) -> Outlook:
+    def outlook(self, settings: Settings, name: str) -> Outlook:
+        if reason := settings.skipped.get(name):
+            return Outlook(reason, self.has_hardware)
+        environment = settings.environments[name]
         key = environment.model_dump_json()
         if key not in self._outlooks:
             self._outlooks[key] = self._look(environment)
@@ -58,7 +65,7 @@ class Survey:
     def disk(self, outlooks: list[Outlook]) -> list[Obstacle]:
         """Whether the NGC images of the environments that will run fit together."""
         images = {o.pull for o in outlooks if o.runs and o.pull and o.pull.startswith(catalogue.REGISTRY)}
-        return preflight.disk_obstacles(len(images)) if images else []
+        return disk.disk_obstacles(len(images)) if images else []
 
     def gpu_problem(self) -> str | None:
         if not self.has_hardware:
@@ -94,17 +101,27 @@ class Survey:
         except UnavailableError as error:
             return error
 
+    def lack(self, environment: Environment) -> str | None:
+        """The driver, engine or toolkit that it needs and this host does not have."""
+        if environment.on_gpu and (problem := self.gpu_problem()):
+            return problem
+        if not (environment.image or environment.tensorrt):
+            return None
+        if environment.on_gpu and environment.docker.gpus != "none" and not environment.docker.devices:
+            return self.container_gpu_problem()
+        return str(self.engine) if isinstance(self.engine, UnavailableError) else None
+
     def _look(self, environment: Environment) -> Outlook:
-        if environment.on_gpu and environment.optional and not self.has_hardware:
-            return Outlook(skipped=True)
         outlook = Outlook()
-        if environment.on_gpu:
-            outlook.block(self.gpu_problem())
+        outlook.block(self.lack(environment))
         try:
-            if environment.on_gpu and not outlook.blocked and not host.gpu_of(environment):
+            if environment.on_gpu and host.gpus() and not host.gpu_of(environment):
                 outlook.block("CUDA_VISIBLE_DEVICES hides every GPU. Unset it, or name a GPU in it.")
+            outlook.obstacles += preflight.release_obstacles(environment)
+            outlook.obstacles += preflight.host_obstacles(environment)
             if environment.image or environment.tensorrt:
-                self._look_at_container(environment, outlook)
+                image = catalogue.image_for(environment)
+                outlook.pull = None if self._has(image) else image
         except UnavailableError as error:
             outlook.block(error)
         python = environment.python
@@ -112,16 +129,8 @@ class Survey:
             outlook.block(f"{python} is not an executable on this host. Correct `python:`.")
         return outlook
 
-    def _look_at_container(self, environment: Environment, outlook: Outlook) -> None:
-        image = outlook.pull = catalogue.image_for(environment)
-        outlook.obstacles += preflight.image_obstacles(image, environment)
-        if isinstance(self.engine, UnavailableError):
-            raise self.engine
-        docker = environment.docker
-        if environment.on_gpu and self.has_hardware and docker.gpus != "none" and not docker.devices:
-            outlook.block(self.container_gpu_problem())
-        try:
-            self.engine.client.images.get(image)
-        except OSError:  # The SDK's API errors are OSErrors.
-            return
-        outlook.pull = None
+    def _has(self, image: str) -> bool:
+        if not isinstance(self.engine, UnavailableError):
+            with suppress(OSError):  # The SDK's API errors are OSErrors.
+                return bool(self.engine.client.images.get(image))
+        return False

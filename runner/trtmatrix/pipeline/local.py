@@ -19,7 +19,6 @@ from trtmatrix.prepare.materials import Materials
 from trtmatrix.prepare.user_code import load_function
 from trtmatrix.runtime.context import RunContext, open_context
 from trtmatrix.runtime.devices import devices_locked
-from trtmatrix.runtime.jobs import is_skipped
 from trtmatrix.runtime.references import ONNX_RUNTIME
 
 _GROUPS_AT_ONCE = 8
@@ -44,7 +43,7 @@ def stage(materials: Materials, plans: Sequence[CellPlan]) -> None:
             return error.problems
         return ()
 
-    groups = _by_model_and_shape([plan for plan in plans if not is_skipped(plan.environment)])
+    groups = _by_model_and_shape([plan for plan in plans if not plan.skipped])
     if found := [problem for group in side_by_side(problems, groups, _GROUPS_AT_ONCE) for problem in group]:
         raise InputError(*dict.fromkeys(found))
 
@@ -62,7 +61,7 @@ def measure(
 
     `among` is the number of latency comparisons in the whole run, where `plans` is only a part of it.
     """
-    used = {plan.id.environment: plan.environment for plan in plans if not is_skipped(plan.environment)}
+    used = {plan.id.environment: plan.environment for plan in plans if not plan.skipped}
     with (
         devices_locked(
             (environment for environment in used.values() if environment.on_gpu), materials.progress

@@ -16,7 +16,6 @@ from trtmatrix.pipeline.group import Group
 from trtmatrix.prepare.materials import Materials
 from trtmatrix.runtime.context import RunContext
 from trtmatrix.runtime.environments import LiveEnvironment
-from trtmatrix.runtime.jobs import is_skipped
 
 
 class Measured(Record):
@@ -84,9 +83,7 @@ def results_of(measured: Measured, matrix: str, started: datetime, *, complete: 
 def _model(materials: Materials, cells: Sequence[Cell]) -> ModelRecord:
     name, settings = cells[0].model, materials.settings
     record = ModelRecord(name=name, source=without_credentials(settings.models[name].path), digest="")
-    shapes = dict.fromkeys(
-        cell.shape for cell in cells if not is_skipped(settings.environments[cell.environment])
-    )
+    shapes = dict.fromkeys(cell.shape for cell in cells if cell.environment not in settings.skipped)
     if not shapes:
         return record
     staged, datasets = materials.model(name), [materials.dataset(name, shape) for shape in shapes]

@@ -1,18 +1,16 @@
 """Works out what a cell's workers are to run: the method, the graph and the range of shapes."""
 
 from contextlib import suppress
-from functools import cache
 
 from trtmatrix.config.methods import method_of, require_format
 from trtmatrix.config.plan import CellPlan
-from trtmatrix.config.settings import TENSORFLOW_BACKENDS, Environment, Model
+from trtmatrix.config.settings import TENSORFLOW_BACKENDS, Model
 from trtmatrix.core.errors import FailureError, UnavailableError
 from trtmatrix.core.redaction import without_values
 from trtmatrix.core.results import Failure
 from trtmatrix.graph.convert import ConversionError
 from trtmatrix.graph.origins import added_nodes
 from trtmatrix.graph.staged import Dataset, StagedModel
-from trtmatrix.launch.host import has_nvidia_hardware
 from trtmatrix.prepare.rows import batched_inputs, one_row
 from trtmatrix.runtime.context import RunContext
 from trtmatrix.runtime.environments import LiveEnvironment
@@ -21,16 +19,10 @@ from trtmatrix.runtime.ready import ReadyCell
 from trtmatrix.worker import tensors
 from trtmatrix.worker.backend import Job
 
-_has_gpu = cache(has_nvidia_hardware)
-
-
-def is_skipped(environment: Environment) -> bool:
-    return environment.optional and environment.on_gpu and not _has_gpu()
-
 
 def make_ready(context: RunContext, plan: CellPlan) -> ReadyCell | Failure:
-    if is_skipped(plan.environment):
-        return Failure(stage="start", cause="optional", text="this host has no NVIDIA GPU")
+    if plan.skipped:
+        return Failure(stage="start", cause="optional", text=plan.skipped)
     try:
         return _ready(context, plan)
     except FailureError as error:
