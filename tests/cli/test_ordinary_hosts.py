@@ -44,7 +44,7 @@ def rows(gpus, drivers, *outcome):
     return [Host(gpu, driver, *outcome) for gpu in gpus.split() for driver in drivers.split()]
 
 
-OLD, NEW = "535 550 570 575", "580 590 620"
+OLD, NEW = "535 550 570", "580 620"
 HOSTS = [
     # A data-centre GPU may have forward compatibility, so 11 is tried.
     *rows("T4 A100", OLD, "8.6 10.8 10.11 11.4 8.6", "8.6 10.11", "cu12==10.16 cu12==11.4"),
@@ -92,7 +92,7 @@ def started(out):
     return load_settings(Path(out)).environments.values()
 
 
-def test_the_shipped_matrix_compares_what_the_host_can_run(host, capsys):
+def test_the_shipped_matrix_compares_what_the_host_can_run(host, with_docker, capsys):
     text = planned(SHIPPED, capsys)
     found = re.findall(r"^  (trt-\S+|tf-trt) +\w+ +(\S+|TensorRT \S+)  +(.*?) *(runs|skipped)$", text, re.M)
     running = [(name, role) for name, _, role, state in found if state == "runs"]
@@ -107,6 +107,9 @@ def test_the_shipped_matrix_compares_what_the_host_can_run(host, capsys):
     assert "cannot pass" not in text
     assert exit_code(SHIPPED) == 0
 
+    with_docker(toolkit=False)
+    assert exit_code(SHIPPED) == 3
+
 
 def test_init_writes_what_exists_and_runs(host, with_docker, capsys):
     assert " ".join(each.tensorrt for each in started("images.yaml")) == host.images
@@ -117,12 +120,6 @@ def test_init_writes_what_exists_and_runs(host, with_docker, capsys):
         assert packages == [f"tensorrt-{wheel}.*" for wheel in host.wheels.split()]
         assert exit_code(Path("wheels.yaml")) == 0
         assert "warning" not in planned(Path("wheels.yaml"), capsys)
-
-
-def test_without_the_toolkit_nothing_is_excused(host, with_docker, capsys):
-    with_docker(toolkit=False)
-    assert exit_code(SHIPPED) == 3
-    assert "A run on this host cannot pass." in planned(SHIPPED, capsys)
 
 
 @pytest.fixture

@@ -117,32 +117,24 @@ def entries() -> dict[str, Entry]:
     return {row.image: row for row in rows}
 
 
-def offered(backend: str) -> list[Entry]:
+def offered(backend: str, release: str = "latest") -> list[Entry]:
     """The images that `tensorrt:` can stand for on this kind of host, from oldest release to newest."""
-    suitable = [entry for entry in _of_backend(backend) if entry.risk(None) < Risk.LARGE]
+    suitable = [entry for entry in _known(backend, release) if entry.risk(None) < Risk.LARGE]
     return sorted(suitable, key=lambda entry: numbers(entry.tensorrt))
 
 
 def is_for_other_hosts(environment: Environment) -> bool:
     """Its `tensorrt:` release is known, and has no image for this Jetson."""
-    if not (environment.tensorrt and jetson.l4t_release()):
-        return False
-    known, here = (_matching(environment, rows(environment.backend)) for rows in (_of_backend, offered))
-    return bool(known) and not here
+    backend, release = environment.backend, environment.tensorrt
+    return bool(
+        release and jetson.l4t_release() and _known(backend, release) and not offered(backend, release)
+    )
 
 
-def _of_backend(backend: str) -> list[Entry]:
-    tensorflow = backend in TENSORFLOW_BACKENDS
-    return [
-        entry
-        for entry in entries().values()
-        if entry.tensorrt and ("tensorflow" in entry.image) == tensorflow
-    ]
-
-
-def _matching(environment: Environment, rows: list[Entry]) -> list[Entry]:
-    wanted = numbers(environment.tensorrt or "")[:3]
-    return [entry for entry in rows if numbers(entry.tensorrt)[: len(wanted)] == wanted]
+def _known(backend: str, release: str) -> list[Entry]:
+    tensorflow, wanted = backend in TENSORFLOW_BACKENDS, numbers(release)[:3]
+    rows = [row for row in entries().values() if row.tensorrt and ("tensorflow" in row.image) == tensorflow]
+    return [row for row in rows if numbers(row.tensorrt)[: len(wanted)] == wanted]
 
 
 def image_for(environment: Environment) -> str:
@@ -151,9 +143,8 @@ def image_for(environment: Environment) -> str:
         return environment.image
     if not environment.tensorrt:
         raise ValueError("The environment runs in no container.")
-    offers = offered(environment.backend)
-    if not (matching := _matching(environment, offers)):
-        raise UnavailableError(_no_image(environment, offers))
+    if not (matching := offered(environment.backend, environment.tensorrt)):
+        raise UnavailableError(_no_image(environment, offered(environment.backend)))
     gpu = host.gpu_of(environment)
 
     def preference(entry: Entry) -> tuple[int, tuple[int, ...], int]:
