@@ -2,6 +2,7 @@ import pytest
 
 from tests.report import samples
 from tests.report.samples import change
+from trtmatrix.core.results import Failure
 from trtmatrix.report.decision import decisions, headline, target_verdicts
 from trtmatrix.report.points import points_of
 
@@ -111,3 +112,26 @@ def test_one_sentence_about_several_models_is_said_once():
         change(cell, findings=[samples.finding("fixed", "It is right now.", "warning")])
     (point,) = points_of(cells)["Fixed"]
     assert (point.where, point.sentence) == ("2 cells in fp32", "It is right now.")
+
+
+@pytest.mark.parametrize(
+    ("second", "verdict"),
+    [
+        ({"backend": "tensorrt", "versions": {"runtime": "10.3.0.26"}}, "Nothing blocks: 2 of 3 cells ran."),
+        (
+            {"backend": "tftrt", "versions": {"runtime": "2.11.0", "tensorrt": "8.5.2"}},
+            "No upgrade was tested: only TensorRT 8.5.2 ran.",
+        ),
+    ],
+)
+def test_the_headline_names_what_the_host_skipped(second, verdict):
+    failure = Failure(stage="start", cause="optional", text="too new")
+    environments = [
+        samples.environment("a").replace(versions={"runtime": "8.5.2.2"}),
+        samples.environment("b", "a").replace(**second),
+        samples.environment("c").replace(not_run="too new"),
+    ]
+    cells = [samples.cell("m", each, "fp32") for each in environments[:2]]
+    cells.append(samples.not_run("m", environments[2], "fp32", "skipped", "too new", failure=failure))
+    expected = f"{verdict} Skipped c, which the host cannot run."
+    assert headline(samples.run(environments, cells)) == expected

@@ -36,7 +36,14 @@ def decisions(results: Results) -> list[Decision]:
 
 
 def headline(results: Results) -> str:
-    """The verdict in one sentence, which never lets a run without TensorRT read as a safe upgrade."""
+    """The verdict, and what this host left out of it."""
+    skipped = [cell for cell in results.cells if cell.failure and cell.failure.cause == "optional"]
+    names = words.some([cell.environment + words.on(cell.target) for cell in skipped], limit=8)
+    return _verdict(results) + (f" Skipped {names}, which the host cannot run." if skipped else "")
+
+
+def _verdict(results: Results) -> str:
+    """One sentence, which never lets a run without TensorRT read as a safe upgrade."""
     verdicts = Counter(cell.verdict for cell in results.cells)
     if results.verdict == "fail":
         failing = words.some(
@@ -54,6 +61,8 @@ def headline(results: Results) -> str:
     ran = [cell.environment for cell in results.cells if cell.status == "ok"]
     if same := _same_releases(results):
         return f"No upgrade was tested: {same}."
+    if only := _only_release(results):
+        return f"No upgrade was tested: only TensorRT {only} ran."
     if passed_without_tensorrt(results):
         return f"Only {words.some(ran)} ran: this says nothing about a TensorRT upgrade."
     return f"Nothing blocks: {len(ran):,} of {words.count(len(results.cells), 'cell')} ran."
@@ -164,6 +173,20 @@ def _same_releases(results: Results) -> str | None:
         _same_release(each, results) for each in results.environments if each.baseline and not each.not_run
     ]
     return words.some(list(map(str, pairs))) if pairs and all(pairs) else None
+
+
+def _only_release(results: Results) -> str | None:
+    """The one TensorRT that ran, if no target ran two. TF-TRT reports its TensorRT in three numbers."""
+    ran = [each for each in results.environments if not each.not_run and "runtime" in each.versions]
+    if any(each.backend == "onnxruntime" and each.on_gpu for each in ran):  # It may have loaded another.
+        return None
+    loaded = {
+        (each.target, ".".join(each.versions.get("tensorrt", each.versions["runtime"]).split(".")[:3]))
+        for each in ran
+        if each.backend in TENSORRT_BACKENDS
+    }
+    several = len(loaded) > len({target for target, _ in loaded})
+    return words.some(sorted(release for _, release in loaded)) if loaded and not several else None
 
 
 def _ran(cells: list[Cell]) -> list[Cell]:
