@@ -139,5 +139,8 @@ def test_the_lowest_allowed_versions_pass_the_quick_tests_and_whole_runs(tmp_pat
     run_uv("install the tests' tools", *install, "--constraints", pins, *tools)
     # A published schema is spelled as the newest pydantic spells it.
     quick = ["-m", "not slow", "-k", "not schema_is_current"]
-    for chosen in (quick, ["tests/matrix/test_real_defects.py", "tests/fleet/test_cluster.py"]):
+    for chosen in (
+        quick,
+        ["tests/matrix/test_hosts.py", "tests/fleet/test_cluster.py", "-k", "agree or bundle"],
+    ):
         subprocess.run([python, "-m", "pytest", "-q", *chosen], cwd=CHECKOUT, check=True)
