@@ -3,11 +3,12 @@
 import json
 import os
 import pty
+import re
 import subprocess
 import sys
 from itertools import combinations
 
-from tests.matrix.harness import normal, planted, run, save_model, small_network, write_matrix
+from tests.matrix.harness import finish, normal, planted, run, save_model, small_network, start, write_matrix
 
 _BUILDER = """
 import abc, json, sys
@@ -108,6 +109,8 @@ def test_waiting_for_the_gpu_is_no_hang_and_no_build_time(tmp_path, cache):
     assert outcome.code == 0
     assert all(7 <= outcome.cell(name)["build"]["seconds"] < 8.5 for name in environments)
     assert "building; about" in outcome.output
+    plan = finish(start(tmp_path, cache, "plan"), tmp_path).output
+    assert re.search(r"takes about 2[05] s after any downloads, or about 5 s if no engine", plan)
 
 
 def test_a_terminal_shows_which_cells_are_building_and_which_wait(tmp_path, cache):

@@ -31,13 +31,16 @@ def test_going_in_fails_and_coming_out_passes(tmp_path, shared_cache, case, expe
         assert "judged against" in coming_out.findings("good", severity="warning")["fixed"]
 
 
-def test_a_defect_in_both_releases_fails_and_casts_doubt_on_the_reference(tmp_path, shared_cache):
+def test_a_defect_in_both_releases_fails_once_another_runtime_has_backed_the_reference(
+    tmp_path, shared_cache
+):
     case = CASES / "avgpool-ceil-mode"
     model = {"path": str(case / "model.onnx"), "inputs": str(case / "inputs.npz")}
     outcome = run(tmp_path, shared_cache, model, {"old": release("1.20.1"), "new": release("1.21.1")})
     assert outcome.code == 1
     assert "also in the baseline" in outcome.findings("new")["inaccurate"]
-    assert "reference-suspect" in outcome.findings("new", severity="warning")
+    assert "reference-suspect" not in outcome.findings("new", severity="warning")
+    assert "asking other runtimes" in outcome.output
 
 
 def test_the_only_environment_fails_when_wrong_and_passes_when_waived(tmp_path, shared_cache):

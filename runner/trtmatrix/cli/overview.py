@@ -8,14 +8,17 @@ from typing import TypeVar
 from trtmatrix.config.paths import is_tensorflow
 from trtmatrix.config.plan import CellPlan, baseline_of, plan_cells
 from trtmatrix.config.settings import Settings
+from trtmatrix.core.board import seconds_beside_builds
 from trtmatrix.core.cells import CellId
 from trtmatrix.core.errors import UnavailableError
 from trtmatrix.core.redaction import without_url_paths
+from trtmatrix.core.words import roughly
 from trtmatrix.launch import catalogue, disk, host, jetson
 from trtmatrix.launch.catalogue import Obstacle, Risk
 from trtmatrix.launch.forecast import Forecast
 from trtmatrix.launch.provision import source_of
 from trtmatrix.launch.survey import Outlook, Survey
+from trtmatrix.runtime.build_history import BuildHistory, seconds_for
 from trtmatrix.store.cache import Cache
 
 T = TypeVar("T")
@@ -38,18 +41,32 @@ def plan_lines(settings: Settings, cells: list[CellId], list_all: bool) -> Itera
     yield "\nDownloads"
     yield from [f"  {line}" for line in _each(_downloads(settings, running, survey))] or ["  none"]
 
-    states = list(_states(plan_cells(settings, cells), outlooks))
+    plans = plan_cells(settings, cells)
+    states = list(_states(plans, outlooks))
     yield "\nCells"
     if list_all or len(cells) <= _CELLS_LISTED:
-        yield from _columns([(str(cell), *state) for cell, state in zip(cells, states, strict=True)])
+        rows = [(str(cell), *state) for cell, state in zip(cells, states, strict=True)]
+        shown = [row for row, plan in zip(rows, plans, strict=True) if list_all or not plan.skipped]
+        yield from _columns(shown) or ["  none"]
     else:
         yield "  too many to list; --cells lists them"
     counts = Counter(state for state, _ in states)
     to_run = counts.pop("runs", 0)
     others = "".join(f", {count} {state}" for state, count in counts.items())
     yield f"\n{len(cells)} cell{'s' * (len(cells) != 1)}: {to_run} to run{others}."
+    if to_run or counts["may run"]:
+        yield _time(
+            [plan for plan, (state, _) in zip(plans, states, strict=True) if state in ("runs", "may run")]
+        )
     if not (to_run or counts["may run"]) or any(outlook.blocked for outlook in outlooks.values()):
         yield "A run on this host cannot pass."
+
+
+def _time(plans: Sequence[CellPlan]) -> str:
+    history, rest = BuildHistory(Cache.default()), seconds_beside_builds(len(plans))
+    builds = seconds_for(history.expected(plan, from_nothing=True) for plan in plans)
+    cached = f", or {roughly(rest)} if no engine must be built" if builds > rest / 2 else ""
+    return f"That takes {roughly(builds + rest)} after any downloads{cached}."
 
 
 def _states(plans: Sequence[CellPlan], outlooks: Mapping[str, Outlook]) -> Iterator[tuple[str, str]]:

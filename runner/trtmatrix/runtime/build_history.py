@@ -1,5 +1,6 @@
 """What the builds in the cache tell the next ones: their kernel times, and how long they took."""
 
+import os
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -13,6 +14,8 @@ from trtmatrix.store.cache import MANIFEST, Cache, digest
 from trtmatrix.worker.backend import TIMING_CACHE
 
 BUILDS = "builds"
+# One processor is left for the checks of finished engines.
+BUILDS_AT_ONCE = max(len(os.sched_getaffinity(0)) - 1, 2)
 _NOTE = "note.json"
 
 
@@ -23,8 +26,8 @@ class Cost(NamedTuple):
     """The part for which it needs the GPU to itself."""
 
 
-# Between a small transformer and a ResNet-50.
-_USUAL_COSTS = {"timed": Cost(60, 30), "untimed": Cost(4, 0), "none": Cost(0, 0)}
+# Guesses for a cell that was never built: between a small transformer and a ResNet-50.
+_TIMED, _UNTIMED = Cost(50, 18), Cost(4, 0)
 
 
 class Note(Record):
@@ -71,14 +74,19 @@ class BuildHistory:
         return sum(note.cost.gpu_seconds for note in self._sharing(timings).values())
 
     def has_timed(self, plan: CellPlan, timings: str) -> bool:
-        return any(note.cell == label(plan) for note in self._sharing(timings).values())
+        return any(note.timings == timings for note in self._of(plan))
 
-    def expected(self, plan: CellPlan, builds: str, *, from_nothing: bool = False) -> Cost:
-        """`builds` is the kind, as a backend describes it."""
-        costs = [note.cost for note in self._newest_first().values() if note.cell == label(plan)]
-        if not costs:
-            return _USUAL_COSTS[builds]
-        return max(costs) if from_nothing else costs[0]
+    def expected(self, plan: CellPlan, *, from_nothing: bool) -> Cost:
+        if notes := self._of(plan):
+            return max(note.cost for note in notes) if from_nothing else notes[0].cost
+        environment = plan.environment
+        if environment.backend == "tensorrt-rtx":
+            return _UNTIMED
+        return _TIMED if "tensorrt" in (environment.family, environment.provider) else Cost(0, 0)
+
+    def _of(self, plan: CellPlan) -> list[Note]:
+        cell = label(plan)
+        return [note for note in self._newest_first().values() if note.cell == cell]
 
     def _sharing(self, timings: str) -> dict[Path, Note]:
         return {entry: note for entry, note in self._newest_first().items() if note.timings == timings}
@@ -92,7 +100,7 @@ def label(plan: CellPlan) -> str:
     return digest(plan.model.path, plan.environment.model_dump_json(), plan.id.precision, plan.id.shape)
 
 
-def seconds_for(costs: Iterable[Cost], at_once: int) -> float:
+def seconds_for(costs: Iterable[Cost]) -> float:
     """Builds overlap, except where they need the GPU."""
     seconds, gpu_seconds = zip(Cost(0, 0), *costs, strict=True)
-    return float(max(sum(gpu_seconds), *seconds, sum(seconds) / at_once))
+    return float(max(sum(gpu_seconds), *seconds, sum(seconds) / BUILDS_AT_ONCE))

@@ -13,15 +13,21 @@ from trtmatrix.core.board import Board
 from trtmatrix.core.errors import FailureError
 from trtmatrix.core.results import Build
 from trtmatrix.core.threads import once
-from trtmatrix.runtime.build_history import BUILDS, BuildHistory, Cost, Note, label, seconds_for
-from trtmatrix.runtime.devices import PROCESSORS, Devices
+from trtmatrix.runtime.build_history import (
+    BUILDS,
+    BUILDS_AT_ONCE,
+    BuildHistory,
+    Cost,
+    Note,
+    label,
+    seconds_for,
+)
+from trtmatrix.runtime.devices import Devices
 from trtmatrix.runtime.gpu_turns import GpuTurns
 from trtmatrix.runtime.ready import ReadyCell
 from trtmatrix.store.cache import Cache, content_digest, digest
 from trtmatrix.worker.gpu_use import Use
 
-# One processor is left for the checks of finished engines.
-BUILDS_AT_ONCE = max(PROCESSORS - 1, 2)
 # A builder that times kernels first loads them all, which takes 3 GB on the host and 1.7 GB on the GPU.
 _KERNEL_LIBRARY_BYTES = 3 << 30
 
@@ -76,7 +82,7 @@ class BuildQueue:
         return self._build(cell, index, alone)
 
     def seconds_left(self) -> float:
-        return seconds_for([order.left for order in self._orders.copy()], BUILDS_AT_ONCE)
+        return seconds_for([order.left for order in self._orders.copy()])
 
     @once
     def _history(self) -> BuildHistory:
@@ -88,8 +94,7 @@ class BuildQueue:
         first = self.build(cell, 0).folder if index else None
         entry = cached = self._cache.find(BUILDS, key)
         if entry is None:
-            kind = cell.environment.description.builds
-            expected = self._history().expected(cell.plan, kind, from_nothing=index > 0)
+            expected = self._history().expected(cell.plan, from_nothing=index > 0)
             order = _Order(cell, (first.parent / "digest").read_text() if first else None, expected)
             self._orders.add(order)
             try:

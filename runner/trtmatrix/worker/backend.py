@@ -6,9 +6,10 @@ import time
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from .tensors import Tensors
+if TYPE_CHECKING:  # `plan` starts sooner without NumPy.
+    from .tensors import Tensors
 
 TIMING_CACHE = "timing.cache"
 """In a build folder: the kernel times that the build ended with, where a backend keeps them."""
