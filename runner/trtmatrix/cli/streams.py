@@ -11,6 +11,9 @@ class _Outlet(io.FileIO):
             return super().write(data)
         except BrokenPipeError:  # As after `| head`. typer and rich would exit with 1, which means a fail.
             return len(data)
+        except OSError as error:
+            error.filename = "standard output" if self.fileno() == 1 else "standard error"
+            raise
 
 
 def make_forgiving() -> None:

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import reduce
 from pathlib import Path
 
@@ -24,7 +24,11 @@ _hidden: list[Mapping[str, str]] = []
 
 class _Redacting(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        return printable(without_url_paths(reduce(without_values, _hidden, super().format(record))))
+        return redacted(super().format(record))
+
+
+def redacted(text: str) -> str:
+    return printable(without_url_paths(reduce(without_values, _hidden or [{}], text)))
 
 
 def hide(variables: Iterable[Mapping[str, str]]) -> None:
@@ -55,7 +59,8 @@ def logging_to(folder: Path) -> Iterator[None]:
         raise
     finally:
         log.removeHandler(handler)
-        handler.close()
+        with suppress(OSError):
+            handler.close()
 
 
 class _RunLog(logging.FileHandler):

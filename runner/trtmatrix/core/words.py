@@ -30,9 +30,9 @@ def printable(text: str) -> str:
 
 
 def line(text: str, limit: int = 400) -> str:
-    """One printable line of at most `limit` characters."""
+    """One printable line of at most `limit` characters. It keeps its end, where an error's reason is."""
     text = " ".join(printable(text).split())
-    return text if len(text) <= limit else text[: limit - 1] + "…"
+    return text if len(text) <= limit else f"{text[: (limit - 1) // 2]}…{text[-(limit // 2) :]}"
 
 
 def count(number: int, noun: str, plural: str = "") -> str:

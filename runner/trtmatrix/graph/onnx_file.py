@@ -11,6 +11,7 @@ import onnx_ir as ir
 from google.protobuf.message import DecodeError
 
 from trtmatrix.core.errors import InputError
+from trtmatrix.core.words import line
 
 _PROTOBUF_LIMIT = 2**31
 _TYPE_NAMES = {int(dtype): dtype.name.lower() for dtype in ir.DataType}
@@ -66,7 +67,7 @@ def to_ir(proto: onnx.ModelProto, folder: Path) -> ir.Model:
         cause: BaseException = error
         while cause.__cause__:  # The outer ones quote whole protos.
             cause = cause.__cause__
-        raise InputError(f"it is not a valid ONNX model: {str(cause)[:300]}") from error
+        raise InputError(f"it is not a valid ONNX model: {line(str(cause), 600)}") from error
     ir.external_data.set_base_dir(model.graph, folder)
     return model
 

@@ -25,7 +25,10 @@ class Point(NamedTuple):
 
     @property
     def sentence(self) -> str:
-        text = words.line(self.text)
+        return self.within(400)
+
+    def within(self, limit: int) -> str:
+        text = words.line(self.text, limit)
         text += "" if text.endswith((".", "…")) else "."
         return (
             text

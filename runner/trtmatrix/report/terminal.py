@@ -15,6 +15,7 @@ from trtmatrix.report.points import BLOCKS, UNDECIDED
 _MAX_ROWS = 40
 _MAX_DECISIONS = 10
 _MAX_POINTS = 3
+_ERROR_CHARACTERS = 3000
 _STYLES = {"fail": "bold red", "undecided": "bold yellow", "warning": "yellow", "pass": "green"}
 
 
@@ -31,7 +32,7 @@ def print_summary(results: Results, console: Console) -> None:
         console.print(Text(f"and {words.count(hidden, 'more environment')} in the report", "dim"))
     console.print()
     for notice in results.notices:
-        _say(console, (words.line(notice, 1000), "yellow"))
+        _say(console, (words.line(notice, _ERROR_CHARACTERS), "yellow"))
     for target, verdict in target_verdicts(results).items():
         _say(console, f"{words.line(target)}: ", (verdict, _STYLES.get(verdict, "")))
     verdict_style = f"bold {_STYLES[results.verdict]}"
@@ -54,15 +55,12 @@ def _table(cells: list[Cell]) -> Table:
 
 def _print_decision(decision: Decision, console: Console) -> None:
     title = (words.line(decision.title), _STYLES.get(decision.state, "bold"))
-    _say(console, title, f". {words.line(decision.scope)}")
+    _say(console, title, f". {words.line(decision.scope, _ERROR_CHARACTERS)}")
     for heading, points in decision.points.items():
         limit = _MAX_POINTS if heading in (BLOCKS, UNDECIDED) else 1
         for point in points[:limit]:
-            _say(
-                console,
-                (f"  {heading}", "bold"),
-                f" ({words.line(point.where)}): {words.line(point.sentence, 600)}",
-            )
+            sentence = point.within(_ERROR_CHARACTERS) if heading in (BLOCKS, UNDECIDED) else point.sentence
+            _say(console, (f"  {heading}", "bold"), f" ({words.line(point.where)}): {sentence}")
         if len(points) > limit:
             _say(console, (f"  {heading}: {len(points) - limit:,} more in the report", "dim"))
 

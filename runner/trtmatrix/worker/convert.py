@@ -20,6 +20,7 @@ import tf2onnx.convert
 
 from . import convert_frozen, convert_keras, convert_saved
 from .backends.tf import SIGNATURE, inputs_of
+from .failures import to_json
 
 _EXPORTS = {"saved-model": convert_saved, "keras": convert_keras, "frozen-graph": convert_frozen}
 _LARGE_BYTES = 1 << 30  # Well below a protobuf's 2 GB, since folding constants may add to the weights.
@@ -29,7 +30,7 @@ def main(order_text: str) -> None:
     """Leaves `saved_model`, `model.onnx` and `result.json` in the order's folder."""
     order = json.loads(order_text)
     folder = Path(order["folder"])
-    (folder / "result.json").write_text(json.dumps(_convert(order, folder)))
+    (folder / "result.json").write_bytes(to_json(_convert(order, folder)))
 
 
 def _convert(order: dict[str, Any], folder: Path) -> dict[str, Any]:

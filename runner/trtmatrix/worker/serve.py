@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
-import errno
 import json
 import os
 import platform
@@ -21,6 +20,7 @@ import numpy as np
 
 from . import backends, gpu_use, tensors
 from .backend import Backend, Context, Engine, FallbackError, Job, UnavailableError, UnsupportedError
+from .failures import is_disk_full, message_of, to_json
 from .repeats import Repeater, Run
 
 _PR_SET_PDEATHSIG = 1
@@ -109,7 +109,7 @@ def main(backend: str, descriptor: str, spawner: str) -> None:
     requests, lines = None, connection.makefile("rb")
 
     def send(message: dict[str, Any]) -> None:
-        connection.sendall(json.dumps(message).encode() + b"\n")
+        connection.sendall(to_json(message) + b"\n")
 
     def tell_host(use: gpu_use.Use) -> None:
         send({"gpu": use})
@@ -125,7 +125,7 @@ def main(backend: str, descriptor: str, spawner: str) -> None:
         except Exception as error:
             with contextlib.suppress(OSError):  # The log may lie on a full disk.
                 traceback.print_exc()
-            reply = {"error": _kind(error), "message": str(error) or repr(error)}
+            reply = _refusal(error)
         send(reply)
 
 
@@ -136,10 +136,8 @@ def _end_with(parent: int) -> None:
         sys.exit("The spawner has ended.")
 
 
-def _kind(error: Exception) -> str:
-    # NumPy reports a full disk as a short write, without an error number.
-    if isinstance(error, OSError) and (
-        error.errno in (errno.ENOSPC, errno.EDQUOT) or "written" in str(error)
-    ):
-        return "unavailable"
-    return _ERROR_KINDS.get(type(error), "failed")
+def _refusal(error: Exception) -> dict[str, str]:
+    if is_disk_full(error):
+        place = getattr(error, "filename", None) or Path.cwd()
+        return {"error": "unavailable", "message": f"The disk is full: cannot write {place}."}
+    return {"error": _ERROR_KINDS.get(type(error), "failed"), "message": message_of(error)}
