@@ -354,6 +354,8 @@ class Results(Record):
     """The matrix file, as it was named on the command line."""
     complete: bool = True
     """False for a run that was interrupted; `--resume` completes it."""
+    only: str | None = None
+    """The `--only` pattern of a partial run, whose verdict is not that of the whole matrix."""
     notices: list[str] = []
     """Sentences for the top of the report and the end of the terminal output."""
     hosts: list[Host]

@@ -24,6 +24,20 @@ def junit(results: Results) -> str:
         tag = _TAGS[results.verdict] if unexplained else "error"
         message = headline(results) if results.complete else "The run was interrupted."
         _add(case, tag, "\n".join(results.notices), message=message)
+    if results.only is not None:
+        case = _add(_add(root, "testsuite", name="partial run"), "testcase", classname="run", name="the rest")
+        _add(case, "skipped", message=f"This is a partial run, of --only {results.only}.")
+    return _document(root)
+
+
+def junit_without_results(reason: str) -> str:
+    root = Element("testsuites", name="trtmatrix")
+    case = _add(_add(root, "testsuite", name="run"), "testcase", classname="run", name="verdict")
+    _add(case, "error", reason, message=reason)
+    return _document(root)
+
+
+def _document(root: Element) -> str:
     for element in [root, *root]:
         for attribute, tag in _COUNTS.items():
             element.set(attribute, str(len(element.findall(f".//{tag}"))))

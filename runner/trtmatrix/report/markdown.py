@@ -27,6 +27,11 @@ def summary(results: Results) -> str:
     return "\n".join(kept) + "\n"
 
 
+def summary_without_results(reason: str) -> str:
+    lines = ["## trtmatrix: NO VERDICT", *(_text(line, 1000) for line in reason.splitlines()[:_MAX_ROWS])]
+    return "\n\n".join(lines) + "\n"
+
+
 def _lines(results: Results) -> Iterator[str]:
     caveat = ", without TensorRT" * passed_without_tensorrt(results)
     yield from [f"## trtmatrix: {results.verdict.upper()}{caveat}", "", _text(headline(results)), ""]
