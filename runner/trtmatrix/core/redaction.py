@@ -1,7 +1,10 @@
 """Keeps credentials out of messages and reports."""
 
+import json
 import re
 from collections.abc import Mapping
+
+from trtmatrix.core.variables import exposed_in
 
 # The second form is a password with a slash in it, as base64 gives. Digits there would be a port.
 _URL_LOGIN = re.compile(r"(?<=://)([^/\s]*@|[^/\s:\[]+:(?!\d+/)[^\s@]*@)")
@@ -28,12 +31,13 @@ def without_url_paths(text: str) -> str:
 
 
 def without_values(text: str, env: Mapping[str, str]) -> str:
-    """Shows `$NAME` where the value of one of the user's variables stood."""
+    """Shows `$NAME` where the value of one of `env`, or a secret of the shell's, stood."""
     names = {
         spelling: name
-        for name, value in env.items()
+        for name, value in [*exposed_in(text).items(), *env.items()]
         if len(value) >= _SHORTEST_SECRET
-        for spelling in (value, repr(value)[1:-1])  # Python's errors escape line breaks and backslashes.
+        for spelling in (value, repr(value)[1:-1], json.dumps(value)[1:-1])  # Errors and logs escape some.
+        if spelling in text
     }
     if names:
         longest_first = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))

@@ -43,4 +43,4 @@ def run_uv(doing: str, *arguments: str | Path, stdin: Sequence[str] = (), patien
     if done.returncode:
         error = NoSolutionError if b"No solution found" in done.stderr else UnavailableError
         raise error(without_url_paths(with_output(f"could not {doing}:", done.stderr, {})))
-    return done.stdout.decode().strip()
+    return os.fsdecode(done.stdout).strip()

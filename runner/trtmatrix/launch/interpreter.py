@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from trtmatrix.core.errors import UnavailableError
 from trtmatrix.core.redaction import with_output
+from trtmatrix.core.variables import worker_variables
 from trtmatrix.launch.installer import run_uv
-from trtmatrix.launch.local import inherited_variables
 from trtmatrix.launch.needs import check_python
 
 _ANSWERS_WITHIN_S = 60
@@ -47,7 +47,7 @@ def inspect(python: str, env: Mapping[str, str]) -> Interpreter:
             [python, "-c", _QUESTION],
             stdin=subprocess.DEVNULL,
             capture_output=True,
-            env={**inherited_variables(), **env},
+            env={**worker_variables(), **env},
             timeout=_ANSWERS_WITHIN_S,
         )
     except (OSError, subprocess.TimeoutExpired) as error:

@@ -13,14 +13,8 @@ import psutil
 
 from trtmatrix.core.errors import UnavailableError
 from trtmatrix.core.redaction import TAIL_BYTES, with_output
+from trtmatrix.core.variables import worker_variables
 from trtmatrix.launch.launcher import Mounts, Process
-
-
-def inherited_variables() -> dict[str, str]:
-    """The host's, without those that would change what another Python imports or how it runs."""
-    return {
-        name: value for name, value in os.environ.items() if not name.startswith(("PYTHON", "VIRTUAL_ENV"))
-    }
 
 
 @dataclass(frozen=True)
@@ -32,7 +26,7 @@ class LocalLauncher:
     """The user's own variables, whose values are never shown."""
 
     def start(self, arguments: Sequence[str], mounts: Mounts) -> Process:
-        variables = {**inherited_variables(), **self.env, **self.defaults}
+        variables = {**worker_variables(), **self.env, **self.defaults}
         try:
             return LocalProcess([self.python, *arguments], variables, self.env)
         except OSError as error:
