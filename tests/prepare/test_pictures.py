@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import tifffile
 from PIL import ExifTags, Image
 
 from tests.prepare.models import dataset, first_batch, write_model
@@ -39,6 +40,44 @@ def test_sixteen_bit_grey(load, tmp_path):
     Image.fromarray(PIXELS[..., 0].astype(np.uint16) * 257).save(tmp_path / "a.png")
     np.testing.assert_array_equal(load("uint8[1,1,4,6]"), [PIXELS[..., 0]])
     np.testing.assert_array_equal(load("uint8[1,3,4,6]"), [PIXELS[..., 0]] * 3)
+
+
+def test_sixteen_bits_keep_their_fine_steps_for_a_float_input(load, tmp_path):
+    values = PIXELS[..., 0].astype(np.uint16) * 16 + 1
+    Image.fromarray(values).save(tmp_path / "a.tif")
+    np.testing.assert_allclose(load("float[1,3,4,6]"), [values / 65535] * 3, rtol=1e-5)
+    tifffile.imwrite(tmp_path / "a.tif", 65535 - values, photometric="miniswhite", byteorder="<")
+    np.testing.assert_allclose(load("float[1,1,4,6]"), [values / 65535], rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("name", "save"),
+    [
+        ("cmyk.tif", lambda file: Image.fromarray(PIXELS).convert("CMYK").save(file)),
+        ("palette.png", lambda file: Image.fromarray(PIXELS).quantize(24).save(file, transparency=b"\0\7")),
+        ("alpha.png", lambda file: Image.fromarray(np.dstack([PIXELS, PIXELS[..., 0]])).save(file)),
+        ("deep.tif", lambda file: tifffile.imwrite(file, PIXELS.astype("u2") * 257, photometric="rgb")),
+    ],
+)
+def test_other_modes_give_the_same_pixels(load, tmp_path, name, save):
+    save(tmp_path / name)
+    np.testing.assert_array_equal(load("uint8[1,4,6,3]"), PIXELS)
+
+
+@pytest.mark.parametrize(
+    ("values", "cause"),
+    [
+        (PIXELS[..., 0].astype("f4") / 255, "floats, signed or of 32 bits"),
+        *((PIXELS[..., 0].astype(kind), "floats, signed or of 32 bits") for kind in ("i4", "u4", "i2", "i1")),
+        (PIXELS[..., 0].astype("u2"), "no value above 255"),
+        (PIXELS.astype("u2"), "no value above 255"),
+        (np.dstack([PIXELS * 0, PIXELS[..., 0]]), "in its alpha"),
+    ],
+)
+def test_pictures_that_would_be_black_or_wrong_are_refused(load, tmp_path, values, cause):
+    tifffile.imwrite(tmp_path / "a.tif", values, photometric="rgb" if values.ndim == 3 else "minisblack")
+    with pytest.raises(InputError, match=rf"a\.tif .*{cause}"):
+        load("float[1,3,4,6]")
 
 
 def test_missing_and_broken_pictures(load, tmp_path):

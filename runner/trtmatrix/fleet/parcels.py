@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from trtmatrix.config.settings import Data, Environment, Function, Images, Model
@@ -11,7 +10,7 @@ from trtmatrix.core.errors import UnavailableError
 from trtmatrix.fleet.parts import Order
 from trtmatrix.graph.staged import StagedModel
 from trtmatrix.prepare.inputs.files import list_samples
-from trtmatrix.prepare.inputs.generator import spool
+from trtmatrix.prepare.inputs.generator import spooled
 from trtmatrix.prepare.inputs.pictures import list_pictures
 from trtmatrix.prepare.materials import Materials
 from trtmatrix.prepare.model import blaming, stage_onnx
@@ -74,9 +73,7 @@ def _self_contained(materials: Materials, name: str, model: Model) -> Model:
 
 
 def _generated(source: Function, cache: Cache) -> Path:
-    with TemporaryDirectory(prefix="generated-", dir=cache.root) as scratch:
-        (items := Path(scratch, "items")).mkdir()
-        spool(source, items)
+    with spooled(source, cache) as items:
         return (
             cache.entry("generated", content_digest(items), lambda entry: items.rename(entry / "items"))
             / "items"

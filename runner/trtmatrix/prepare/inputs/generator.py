@@ -3,22 +3,45 @@
 It gets its own process: it may import its neighbours, print, seed NumPy or change directory.
 """
 
+import errno
+import re
 import runpy
+import shutil
 import subprocess
 import sys
+import traceback
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
+from uuid import uuid4
 
 import numpy as np
 
 from trtmatrix.config.settings import Function
-from trtmatrix.core.errors import InputError
+from trtmatrix.core.errors import DiskFullError, InputError
+from trtmatrix.core.redaction import with_output
+from trtmatrix.store.cache import Cache
+from trtmatrix.worker.failures import is_disk_full
 
 MAX_ITEMS = 10_000
+ITEM = re.compile(r"item \d+\.npz")
+"""The name of a saved item."""
 
 
-def spool(source: Function, folder: Path) -> None:
+@contextmanager
+def spooled(source: Function, cache: Cache) -> Iterator[Path]:
+    """A folder with a file for each item. It lasts as long as the block."""
+    folder = cache.scratch(source.python / uuid4().hex)  # `clean` finds it there after a kill.
+    folder.mkdir()
+    try:
+        _spool(source, folder)
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _spool(source: Function, folder: Path) -> None:
     if not source.python.is_file():
         raise InputError(f"{source.python} does not exist.")
     command = [sys.executable, "-B", "-P", __file__, str(source.python), source.function, str(folder)]
@@ -29,10 +52,11 @@ def spool(source: Function, folder: Path) -> None:
         stdout=subprocess.DEVNULL,
         stderr=subprocess.PIPE,
     )
+    if done.returncode == errno.ENOSPC:
+        raise DiskFullError(folder)
     if done.returncode:
-        ending = done.stderr.decode(errors="replace").strip().splitlines()[-4:]
-        cause = "\n".join(ending) or f"exit status {done.returncode}"
-        raise InputError(f"{source.function}() in {source.python} failed:\n{cause}")
+        cause = f"{source.function}() in {source.python} failed with exit status {done.returncode}:"
+        raise InputError(with_output(cause, done.stderr, {}))
     if not any(folder.iterdir()):
         raise InputError(f"{source.function}() in {source.python} yielded nothing.")
 
@@ -51,12 +75,22 @@ def _save_items(file: str, function: str, folder: str) -> None:
             item = {
                 f"arr_{at}": array for at, array in enumerate(item if isinstance(item, tuple) else [item])
             }
-        with zipfile.ZipFile(Path(folder, f"item {index}.npz"), "w") as archive:
-            for name, array in item.items():
-                # Not savez, which takes some names for its options. ZipInfo has no time stamp.
-                with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
-                    np.save(member, np.asarray(array), allow_pickle=False)
+        try:
+            _save(Path(folder, f"item {index}.npz"), item)
+        except OSError as error:
+            sys.exit(errno.ENOSPC if is_disk_full(error) else str(error))
+
+
+def _save(file: Path, item: Mapping[str, object]) -> None:
+    with zipfile.ZipFile(file, "w") as archive:
+        for name, array in item.items():
+            # Not savez, which takes some names for its options. ZipInfo has no time stamp.
+            with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
+                np.save(member, np.asarray(array), allow_pickle=False)
 
 
 if __name__ == "__main__":
-    _save_items(*sys.argv[1:])
+    try:
+        _save_items(*sys.argv[1:])
+    except Exception as error:  # Where it was raised, and what it says.
+        sys.exit("".join(traceback.format_exception(error, limit=-1, chain=False)[1:]))

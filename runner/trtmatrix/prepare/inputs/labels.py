@@ -3,7 +3,7 @@
 import csv
 import re
 from itertools import dropwhile
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 from unicodedata import normalize
 
 import numpy as np
@@ -11,12 +11,14 @@ import numpy as np
 from trtmatrix.core.errors import InputError
 from trtmatrix.prepare.inputs.arrays import Array, open_npy, open_npz
 from trtmatrix.prepare.inputs.batching import Rows
+from trtmatrix.prepare.inputs.label_order import NUMBERING, Column, line_order
 from trtmatrix.store.user_files import check_file
 
 _HEADER = re.compile(
     r"(true[ _-]?)?(label|class|target|category|y|gt|ground[ _-]?truth)s?([ _-]?(id|idx|index))?"
 )
 _CLASS = re.compile(r"[+-]?\d{1,15}([.,]0*)?|\d(\.\d+)?e[+-]?0?\d", re.IGNORECASE)  # As numpy.savetxt writes.
+_THOUSANDS = re.compile(r"[1-9]\d{0,2}[.,]000")
 _Table = list[tuple[int, list[str]]]
 
 
@@ -51,12 +53,22 @@ def _read(path: Path, inputs: list[Rows]) -> Array:
         raise InputError(f"{path} is not a table of labels: {error}.") from error
     if len(table) == 1 and len(table[0][1]) > 1 and all(map(_CLASS.fullmatch, table[0][1])):
         table = [(table[0][0], [cell]) for cell in table[0][1]]
-    column, body = _label_column(path, table)
+    column, header, body = _label_column(path, table)
+    plain = any("".join(cells[column:][:1]).isdecimal() for _, cells in body)
     for line, cells in body:
         if not _CLASS.fullmatch(cell := cells[column] if column < len(cells) else "") or _number(cell) % 1:
             raise InputError(f"{path}, line {line}: '{cell}' is not a class number.")
-    order = _order_by_name(path, body, column, inputs)
-    return Array.of(np.array([_number(cells[column]) for _, cells in order], np.int64))
+        if plain and _THOUSANDS.fullmatch(cell):
+            raise InputError(f"{path}, line {line}: '{cell}' may be thousands. Write it with digits only.")
+    others = [
+        Column(
+            header[index] if header else None, [cells[index] if cells[index:] else "" for _, cells in body]
+        )
+        for index in range(len(body[0][1]))
+        if index != column
+    ]
+    order = line_order(path, others, inputs) or range(len(body))
+    return Array.of(np.array([_number(body[at][1][column]) for at in order], np.int64))
 
 
 def _number(cell: str) -> float:
@@ -83,16 +95,15 @@ def _table(text: str) -> _Table:
     return [(number, [cell.strip().strip("\"'") for cell in cells(line)]) for number, line in lines]
 
 
-def _label_column(path: Path, table: _Table) -> tuple[int, _Table]:
-    """The column, and the lines below any title and header."""
+def _label_column(path: Path, table: _Table) -> tuple[int, list[str], _Table]:
+    """The column, any header, and the lines below any title and header."""
     body = list(dropwhile(lambda row: not _numeric(row[1]), table))
     for at in reversed(range(len(table) - len(body))):
         header = table[at][1]
         named = [index for index, cell in enumerate(header) if _HEADER.fullmatch(cell.lower())]
         if body and named and len(header) == len(body[0][1]):  # A title has fewer cells.
-            return next((index for index in named if index in _numeric(body[0][1])), named[0]), table[
-                at + 1 :
-            ]
+            column = next((index for index in named if index in _numeric(body[0][1])), named[0])
+            return column, header, table[at + 1 :]
     if not body:
         raise InputError(
             f"{path} has no class numbers. Labels are the indices of the classes, not their names."
@@ -102,37 +113,13 @@ def _label_column(path: Path, table: _Table) -> tuple[int, _Table]:
         raise InputError(
             f"{path}, line {line} has several numbers. Add a header that calls one column 'label'."
         )
-    return columns[0], body
+    above = table[len(table) - len(body) - 1][1] if len(body) < len(table) else []
+    if len(above) == len(cells) == 1 and NUMBERING.fullmatch(above[0]):
+        raise InputError(
+            f"{path} has only the column '{above[0]}'. If it holds the classes, call it 'label'."
+        )
+    return columns[0], above if len(above) == len(cells) else [], body
 
 
 def _numeric(cells: list[str]) -> list[int]:
     return [index for index, cell in enumerate(cells) if _CLASS.fullmatch(cell)]
-
-
-def _order_by_name(path: Path, body: _Table, column: int, inputs: list[Rows]) -> _Table:
-    """Where a column names the inputs' files, the order of the lines does not matter."""
-    if any(rows.count != 1 for rows in inputs):
-        return body
-    names = [_parts(rows.name) for rows in inputs]
-    stems = {name[-1:] for name in names}
-    for index in (index for index in range(len(body[0][1])) if index != column):
-        cells = [(_parts(row[1][index]), row) for row in body if index < len(row[1])]
-        # Lines about other files, or a total, have no say in how names are compared.
-        if not (relevant := [(name, row) for name, row in cells if name[-1:] in stems]):
-            continue
-        depth = min(len(name) for name in (*names, *(name for name, _ in relevant)))
-        rows = {name[-depth:]: row for name, row in relevant}
-        if len(rows) < len(relevant) or len({name[-depth:] for name in names}) < len(names):
-            raise InputError(f"{path} cannot be matched by file name, because a name occurs twice.")
-        missing = [one.name for one, name in zip(inputs, names, strict=True) if name[-depth:] not in rows]
-        if not missing:
-            return [rows[name[-depth:]] for name in names]
-        if not all(_CLASS.fullmatch(row[1][index]) for _, row in cells):  # Else it only numbers the lines.
-            raise InputError(f"{path} has no label for {missing[0]}.")
-    return body
-
-
-def _parts(name: str) -> tuple[str, ...]:
-    """A path without its extension, however it was spelled. Windows paths take either slash."""
-    path = PureWindowsPath(normalize("NFKC", name).casefold())
-    return (*path.parts[:-1], path.stem) if path.name else ()

@@ -6,13 +6,14 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image, ImageFile
 
 from trtmatrix.config.settings import Images
 from trtmatrix.core.errors import InputError
 from trtmatrix.graph.staged import TensorSpec
 from trtmatrix.prepare.inputs.arrays import Array
 from trtmatrix.prepare.inputs.files import Listing, Sample, contents, visible
+from trtmatrix.prepare.inputs.pixels import upright_pixels
 from trtmatrix.prepare.inputs.shapes import show
 from trtmatrix.store.user_files import check_file
 
@@ -55,7 +56,8 @@ def read_pictures(listing: Listing, how: Images, specs: Sequence[TensorSpec]) ->
         )
     if {len(how.mean), len(how.std)} - {1, channels}:
         raise InputError(f"mean and std need one value, or one for each of the {channels} channels.")
-    if np.dtype(spec.dtype).kind != "f" and how.scale == Images.model_fields["scale"].default:
+    whole = np.dtype(spec.dtype).kind != "f"
+    if whole and how.scale == Images.model_fields["scale"].default:
         how = how.model_copy(update={"scale": 1.0})
 
     samples = []
@@ -68,7 +70,7 @@ def read_pictures(listing: Listing, how: Images, specs: Sequence[TensorSpec]) ->
             height if isinstance(height, int) else natural[1],
         )
         shape = (int(channels), size[1], size[0]) if first else (size[1], size[0], int(channels))
-        array = Array.lazy(shape, partial(_decode, file, how, size, channels == 1, first))
+        array = Array.lazy(shape, partial(_decode, file, how, size, int(channels), first, whole))
         samples.append(Sample(name, {spec.name: array.as_row() if len(spec.shape or ()) == 4 else array}))
     return samples
 
@@ -79,12 +81,11 @@ def _upright_size(file: Path) -> tuple[int, int]:
         return picture.size[::-1] if turned else picture.size
 
 
-def _decode(file: Path, how: Images, size: tuple[int, int], grey: bool, channels_first: bool) -> np.ndarray:
+def _decode(
+    file: Path, how: Images, size: tuple[int, int], channels: int, channels_first: bool, whole: bool
+) -> np.ndarray:
     with _open(file) as stored:
-        picture = ImageOps.exif_transpose(stored)
-        if picture.mode.startswith("I"):  # Converting would clip 16 bits instead of scaling them.
-            picture = Image.fromarray(np.rint(np.asarray(picture) / 257).clip(0, 255).astype(np.uint8))
-        picture = picture.convert("RGBA").convert("L" if grey else "RGB")
+        picture = upright_pixels(stored, grey=channels == 1)
     if how.resize:
         shorter = min(picture.size)
         scaled = (picture.width * how.resize // shorter, picture.height * how.resize // shorter)
@@ -99,12 +100,13 @@ def _decode(file: Path, how: Images, size: tuple[int, int], grey: bool, channels
     else:
         picture = picture.resize(size, Image.Resampling.BILINEAR)
     pixels = np.atleast_3d(np.asarray(picture, np.float32))[..., :: -1 if how.channels == "bgr" else 1]
+    pixels = np.broadcast_to(np.rint(pixels) if whole else pixels, (*pixels.shape[:2], channels))
     pixels = (pixels * how.scale - np.array(how.mean, np.float32)) / np.array(how.std, np.float32)
     return np.asarray(pixels.transpose(2, 0, 1) if channels_first else pixels)
 
 
 @contextmanager
-def _open(file: Path) -> Iterator[Image.Image]:
+def _open(file: Path) -> Iterator[ImageFile.ImageFile]:
     try:
         with Image.open(file) as picture:
             yield picture

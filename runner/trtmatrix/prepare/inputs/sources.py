@@ -1,16 +1,14 @@
 """Finds the files behind a model's `inputs`, `calibration` and `expected`."""
 
-import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from uuid import uuid4
 
 from trtmatrix.config.settings import Data, Function, Images, Model
 from trtmatrix.core.errors import InputError
 from trtmatrix.graph.staged import StagedModel
 from trtmatrix.prepare.inputs.files import Listing, list_samples
-from trtmatrix.prepare.inputs.generator import spool
+from trtmatrix.prepare.inputs.generator import spooled
 from trtmatrix.prepare.inputs.pictures import list_pictures
 from trtmatrix.store.cache import Cache
 
@@ -20,14 +18,8 @@ def list_inputs(data: Data, model: Model, staged: StagedModel, cache: Cache) -> 
     """A generator's files last only as long as the block."""
     names = [spec.name for spec in staged.inputs]
     if isinstance(data, Function):
-        cache.create()
-        folder = cache.scratch(data.python / uuid4().hex)  # `clean` finds it there after a kill.
-        folder.mkdir(parents=True)
-        try:
-            spool(data, folder)
+        with spooled(data, cache) as folder:
             yield list_samples(folder, "input", names)
-        finally:
-            shutil.rmtree(folder, ignore_errors=True)
         return
     if isinstance(data, Images):
         listing, problem = list_pictures(data.images), f"{data.images} has no pictures."
