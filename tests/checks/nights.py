@@ -4,7 +4,8 @@ from datetime import UTC, datetime, timedelta
 
 from tests.report import samples
 from tests.report.samples import change
-from trtmatrix.store.runs import MARKER, RESULTS
+from trtmatrix.store.outputs import RESULTS
+from trtmatrix.store.runs import MARKER
 
 
 def night(number, slowdown=1.0, error=1.0, **host):

@@ -1,6 +1,7 @@
 """format-1-run.tar.xz is a real run of release 0.1, with its matrix. Never make it again."""
 
 import json
+import os
 import shutil
 import tarfile
 from pathlib import Path
@@ -12,6 +13,7 @@ from tests.explain.helpers import blamed
 from tests.matrix.harness import CASES, finish, start
 from tests.store.test_runs import is_within
 from trtmatrix.report.render import write_reports
+from trtmatrix.store.runs import open_run, remove_run
 
 
 @pytest.fixture
@@ -30,13 +32,30 @@ def test_it_opens_whole_and_renders(stored):
     assert "AveragePool_21" in (stored / "report.html").read_text()
 
 
+@pytest.mark.parametrize("resumed", [False, True])
+def test_removing_it_spares_what_the_user_added_or_changed(stored, resumed):
+    bundle = "repro/pad_bad_fp32_default_055e78"
+    mine = {"cells/notes.txt", "repro/mine_123456/model.onnx", f"{bundle}/repro.py", f"{bundle}/old.txt"}
+    for name in mine:
+        (stored / name).parent.mkdir(exist_ok=True)
+        (stored / name).write_text("mine")
+        saved = (stored / "results.json").stat().st_mtime
+        os.utime(stored / name, (0, saved + 1 if name.endswith(".py") else 0))
+    if resumed:
+        with open_run(stored, stored.parent, True):
+            os.utime(stored / "results.json", (0, saved + 2))
+    remove_run(stored)
+    assert {str(file.relative_to(stored)) for file in stored.rglob("*") if file.is_file()} == mine
+
+
 def test_it_can_be_explained_again(stored, tmp_path, shared_cache):
     for case in ("pad-avgpool-fusion", "batchnorm-1d-abort"):
         shutil.copytree(CASES / case, tmp_path / case)
     pointer = json.loads((stored / "settings.json").read_text()) | {"matrix": str(tmp_path / "matrix.yaml")}
     (stored / "settings.json").write_text(json.dumps(pointer | {"copy": "gone"}))
+    (notes := stored / "repro/pad_bad_fp32_default_055e78/notes.txt").write_text("mine")
     outcome = finish(start(tmp_path, shared_cache, "explain", "out"), tmp_path)
-    assert outcome.code == 0
+    assert (outcome.code, notes.read_text(), len(list(stored.glob("repro/*")))) == (0, "mine", 3)
     assert [
         blamed(cell) for cell in outcome.results["cells"] if cell["precision"] == "fp32" and blamed(cell)
     ] == [

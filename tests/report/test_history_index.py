@@ -7,7 +7,9 @@ from tests.checks.nights import night, store
 from tests.report import samples
 from tests.report.browser import PHONE, chromium, scrolls_sideways, visit  # noqa: F401
 from tests.report.samples import change
+from trtmatrix.checks.history.series import read_history
 from trtmatrix.report.history.index import write_index
+from trtmatrix.store.catalog import stored_runs
 from trtmatrix.store.runs import open_run, remove_run
 
 # ruff: noqa: F811
@@ -31,6 +33,20 @@ def test_the_index_follows_the_runs(tmp_path):
     assert run.name in index_of(tmp_path).read_text()
     remove_run(run)
     assert "No runs are stored" in index_of(tmp_path).read_text()
+
+
+def test_a_partial_run_is_marked_and_is_not_the_headline(tmp_path):
+    store(tmp_path, night(1).replace(only="<old>"))
+    assert index_of(tmp_path).read_text().count("partial: &lt;old&gt;") == 2
+    store(tmp_path, night(0).replace(verdict="fail"))
+    (headline,) = (line for line in index_of(tmp_path).read_text().splitlines() if "The latest" in line)
+    assert "whole matrix" in headline and ">fail<" in headline
+
+
+def test_a_copy_of_a_run_is_no_second_measurement(tmp_path):
+    store(tmp_path, night(0))
+    store(tmp_path, night(0), name="signed-off")
+    assert {len(points) for points in read_history(stored_runs(tmp_path))[0].values()} == {1}
 
 
 def test_damaged_runs_are_listed_and_foreign_folders_are_not(tmp_path):

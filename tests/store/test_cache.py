@@ -7,6 +7,7 @@ import pytest
 
 from tests.store.processes import holder
 from trtmatrix.store.cache import MANIFEST, content_digest
+from trtmatrix.store.locks import cache_in_use
 
 HALF_MADE = """
 def make(folder):
@@ -67,6 +68,19 @@ def test_a_damaged_entry_is_made_again(cache, damage):
     damage(cache.entry("engines", 1, fill))
     assert cache.find("engines", 1) is None
     assert (cache.entry("engines", 1, fill) / "engine").read_text() == "whole"
+
+
+def test_entries_are_private_in_a_folder_that_is_not(cache):
+    cache.root.mkdir(mode=0o755)
+    (cache.root / "mine").mkdir(mode=0o755)
+    cache.entry("settings", 1, fill).parent.chmod(0o755)  # As release 0.1 left it.
+    with cache_in_use(cache):
+        cache.entry("engines", 1, fill)
+        cache.scratch(cache.root)
+    modes = {path.name: path.stat().st_mode & 0o777 for path in (cache.root, *cache.root.glob("[!.]*"))}
+    assert modes == {cache.root.name: 0o755, "mine": 0o755} | dict.fromkeys(
+        ("settings", "engines", "scratch"), 0o700
+    )
 
 
 def test_a_failed_maker_leaves_no_entry(cache):

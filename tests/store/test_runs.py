@@ -8,10 +8,11 @@ from tests.checks.nights import night, store
 from tests.report.samples import change
 from tests.store.processes import holder
 from trtmatrix.checks.history.series import read_history
-from trtmatrix.cli import explain
+from trtmatrix.cli import explain, report
 from trtmatrix.config.settings import Settings
 from trtmatrix.core.errors import InputError
 from trtmatrix.store.catalog import stored_runs
+from trtmatrix.store.outputs import LIST, add_output
 from trtmatrix.store.runs import MARKER, load_results, open_run, save_results
 from trtmatrix.store.settings import save_settings
 
@@ -55,16 +56,21 @@ def test_what_is_not_ours_is_refused_untouched(tmp_path, out, resume):
 
 def test_a_rerun_drops_old_outputs_and_keeps_the_users_files(tmp_path):
     out = store(tmp_path, night(0))
-    (out / "cells" / "a").mkdir(parents=True)
+    add_output(out, "cells/a/worker.log", Path.touch)
     (out / "notes.txt").write_text("mine")
-    (tmp_path / "elsewhere" / "kept").mkdir(parents=True)
-    (out / "repro").symlink_to(tmp_path / "elsewhere")
     before = names(out)
     with open_run(out, tmp_path / "reports", True):
         assert names(out) == before
     with open_run(out, tmp_path / "reports", False):
-        assert names(out) == {MARKER, "notes.txt"}
-    assert names(tmp_path / "elsewhere") == {"kept"}
+        assert names(out) == {MARKER, LIST, "notes.txt"}
+
+
+def test_a_copy_of_other_results_does_not_replace_a_runs_own(tmp_path):
+    out = store(tmp_path, night(1))
+    (out / "last-week.json").write_text(night(0).model_dump_json())
+    for command in (explain.command, report.command):
+        with pytest.raises(InputError, match="folder of another run"):
+            command(out / "last-week.json")
 
 
 def test_a_run_is_not_resumed_with_another_matrix_unless_its_own_has_moved(tmp_path, cache):

@@ -12,16 +12,18 @@ def command(
     """Render a run's report, CSV, JUnit and Markdown files again."""
     from rich.console import Console
 
-    from trtmatrix.core.errors import InputError
+    from trtmatrix.core.errors import DiskFullError, InputError
     from trtmatrix.report.render import refuse_foreign_files, write_reports
     from trtmatrix.report.terminal import print_summary
-    from trtmatrix.store.runs import load_results
+    from trtmatrix.store.runs import folder_of, load_results
 
     results = load_results(run)
-    folder = run if run.is_dir() else run.parent
+    folder = folder_of(run)
     try:
         refuse_foreign_files(folder)
         write_reports(results, folder)
+    except DiskFullError:
+        raise
     except OSError as error:
         raise InputError(f"Cannot write the reports into {folder}: {error.strerror}.") from error
     typer.echo(f"Report: {folder / 'report.html'}\n")

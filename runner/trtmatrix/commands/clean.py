@@ -13,7 +13,9 @@ from trtmatrix.store.files import size_of
 from trtmatrix.store.flock import BusyError
 from trtmatrix.store.inventory import items_in
 from trtmatrix.store.locks import cache_alone
-from trtmatrix.store.runs import outputs_of, remove_run
+from trtmatrix.store.outputs import outputs_of
+from trtmatrix.store.retention import surplus
+from trtmatrix.store.runs import remove_run
 
 
 def clean_cache(cache: Cache, dry_run: bool) -> Iterator[str]:
@@ -28,7 +30,9 @@ def clean_cache(cache: Cache, dry_run: bool) -> Iterator[str]:
 
 def clean_runs(reports: Path, keep: int, dry_run: bool) -> Iterator[str]:
     """All runs but the newest `keep`."""
-    for run in [run for run in reversed(stored_runs(reports)) if run.ours][keep:]:
+    runs = stored_runs(reports)
+    yield from (f"Kept {run.folder}: trtmatrix did not name it." for run in runs if not run.removable)
+    for run in surplus(runs, keep):
         size = sum(map(size_of, outputs_of(run.folder)))
         try:
             if not dry_run:
@@ -36,7 +40,7 @@ def clean_runs(reports: Path, keep: int, dry_run: bool) -> Iterator[str]:
         except BusyError:
             yield f"Kept {run.folder}: it is running."
         else:
-            kept = "; the files that you added stay" if not dry_run and run.folder.exists() else ""
+            kept = "; the files that you added or changed stay" if not dry_run and run.folder.exists() else ""
             yield f"{_verb(dry_run)} the run {run.folder} ({words.size(size)}){kept}."
 
 

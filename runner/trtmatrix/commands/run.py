@@ -7,6 +7,7 @@ from pathlib import Path
 
 from trtmatrix.checks.history.steps import fresh_steps
 from trtmatrix.checks.input_trials import materials_of
+from trtmatrix.commands.reuse import earlier_verdict_withdrawn, protect_earlier_run
 from trtmatrix.commands.schedule.hook import notify_change
 from trtmatrix.config.loading import load_settings
 from trtmatrix.config.plan import CellPlan, expand, plan_cells
@@ -32,11 +33,25 @@ def run_matrix(
 ) -> tuple[Results, Path]:
     """The results, and the run folder that holds them."""
     started = datetime.now(UTC)
-    settings, progress = load_settings(matrix), logged(progress)
+    with earlier_verdict_withdrawn(out, resume, started):
+        return _run(matrix, out, only, resume, ray, logged(progress), started)
+
+
+def _run(
+    matrix: Path,
+    out: Path | None,
+    only: str | None,
+    resume: bool,
+    ray: str | None,
+    progress: Progress,
+    started: datetime,
+) -> tuple[Results, Path]:
+    settings = load_settings(matrix)
     hide(environment.env for environment in settings.environments.values())
     if ray is None:  # On a cluster, each node settles this for itself.
         settings = on_this_host(settings)
     cells = expand(settings, only)
+    left_out = set(expand(settings)) - set(cells)
     if ray is None:
         wanted = {cell.environment: settings.environments[cell.environment] for cell in cells}
         newest = {name: follow_newest(each) for name, each in wanted.items() if name not in settings.skipped}
@@ -45,30 +60,35 @@ def run_matrix(
     materials, plans = materials_of(settings, cache, progress), plan_cells(settings, cells)
     with cache_in_use(cache):
         local.stage(materials, plans)
-        with open_run(out, reports, resume) as folder, logging_to(folder):
+        protect = partial(protect_earlier_run, only=only, left_out=left_out, resume=resume)
+        with open_run(out, reports, resume, protect) as folder, logging_to(folder):
             save_settings(settings, matrix, folder)
             in_history = folder.parent == reports
 
-            def keep_partial(measured: Measured) -> None:
-                publish(results_of(measured, str(matrix), started, complete=False), folder)
+            def results_from(measured: Measured, complete: bool) -> Results:
+                results = results_of(measured, str(matrix), started, complete=complete)
+                return results if only is None else as_partial(results, only, len(cells), len(left_out))
+
+            def keep_unfinished(measured: Measured) -> None:
+                publish(results_from(measured, complete=False), folder)
 
             measure = gpus.measure if ray is None else partial(cluster.measure, address=ray)
-            measured = measure(materials, plans, folder, resume=resume, on_interruption=keep_partial)
-            results = results_of(measured, str(matrix), started)
+            measured = measure(materials, plans, folder, resume=resume, on_interruption=keep_unfinished)
+            results = results_from(measured, complete=True)
             if in_history:
                 results = with_history(results, plans, reports)
             publish(results, folder)
-    # A part of the matrix that passes is no recovery of the whole.
-    if (
-        settings.on_change
-        and only is None
-        and (problem := notify_change(settings.on_change, results, folder, reports))
-    ):
+    if problem := notify_change(settings.on_change, results, folder, reports):
         progress(problem)
     apply_retention(settings.keep, reports, cache, str(matrix))
     if in_history:
         write_index(reports)
     return results, folder
+
+
+def as_partial(results: Results, only: str, chosen: int, left_out: int) -> Results:
+    notice = f"This is a partial run: --only {only} chose {chosen:,} of {chosen + left_out:,} cells."
+    return results.replace(only=only, notices=[notice, *results.notices])
 
 
 def with_history(results: Results, plans: Sequence[CellPlan], reports: Path) -> Results:

@@ -4,6 +4,7 @@ import json
 import shutil
 import textwrap
 import zipfile
+from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from trtmatrix.judge.difference import difference, finite, is_float
 from trtmatrix.launch.launcher import WORKER_FOLDER
 from trtmatrix.launch.provision import source_of
 from trtmatrix.runtime.ready import ReadyCell
-from trtmatrix.store.files import remove
+from trtmatrix.store.outputs import add_output
 from trtmatrix.store.runs import folder_name
 from trtmatrix.worker import tensors
 from trtmatrix.worker.tensors import Tensors
@@ -47,9 +48,24 @@ def write_bundle(
     limit_ms: float | None = None,
 ) -> str:
     """Returns its place in the run folder. A `timed` script fails above `limit_ms`, if there is one."""
-    place = f"repro/{folder_name(cell.id)}{'-slow' if timed else ''}"
-    folder, settings = run_folder / place, cell.environment.settings
-    remove(folder)
+    timing = {"timed": timed, "limit_ms": limit_ms}
+    return add_output(
+        run_folder,
+        f"repro/{folder_name(cell.id)}{'-slow' if timed else ''}",
+        lambda folder: _write(folder, cell, cut, text, outcome, baseline, timing),
+    )
+
+
+def _write(
+    folder: Path,
+    cell: ReadyCell,
+    cut: Cut,
+    text: str,
+    outcome: Outcome,
+    baseline: ReadyCell | None,
+    timing: Mapping[str, object],
+) -> None:
+    settings = cell.environment.settings
     others = "trt" if settings.backend == "onnxruntime" else "ort"
     shutil.copytree(WORKER_FOLDER, folder / "harness", ignore=shutil.ignore_patterns(*_UNNEEDED, others))
     shutil.copyfile(_FILES / "repro.py", folder / "repro.py")
@@ -68,8 +84,7 @@ def write_bundle(
         "calibrates": bool(job.calibration),
         "env": cell.variables,
         "limits": {name: _limits(name, outcome) for name in outcome.faults},
-        "timed": timed,
-        "limit_ms": limit_ms,
+        **timing,
     }
     versions = {"failing": _environment(cell)} | ({"baseline": _environment(baseline)} if baseline else {})
     for name, content in (("case.json", case), ("versions.json", versions)):
@@ -77,7 +92,6 @@ def write_bundle(
     summary = textwrap.indent(textwrap.fill(text, 96), "    ")
     readme = (_FILES / "README.md").read_text().replace("{summary}", summary)
     (folder / "README.md").write_text(readme, encoding="utf-8")
-    return place
 
 
 def _environment(cell: ReadyCell) -> dict[str, object]:

@@ -46,11 +46,12 @@ class Part:
 
 
 def orders_of(settings: Settings, plans: Sequence[CellPlan]) -> dict[str, Order]:
+    """Without the hook, whose arguments often hold a secret."""
     among = comparisons(plans) * max(len(settings.targets), 1)
     return {
         name: Order(
             among=among,
-            settings=settings.model_copy(update={"models": {name: settings.models[name]}}),
+            settings=settings.model_copy(update={"models": {name: settings.models[name]}, "on_change": ()}),
             cells=cells,
         )
         for name, cells in grouped((plan.id for plan in plans), lambda cell: cell.model).items()

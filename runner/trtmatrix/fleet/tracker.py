@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import wait
 from contextlib import suppress
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from urllib.parse import quote
@@ -21,6 +22,7 @@ from trtmatrix.pipeline.records import Measured
 from trtmatrix.prepare.materials import Materials
 from trtmatrix.store.cache import digest
 from trtmatrix.store.files import remove
+from trtmatrix.store.outputs import add_output
 
 RETURNED = ("cells", "repro")
 """The folders of a part that belong in the run folder."""
@@ -49,6 +51,7 @@ class PartTracker:
             self.give_up(part, str(outcome.unavailable))
             return
 
+        @cache  # Several cells may share one bundle.
         def adopted(relative: str | None) -> str | None:
             return relative and self._adopt(part, files, relative)
 
@@ -69,6 +72,7 @@ class PartTracker:
     def complete(self, work: Callable[[], object], on_interruption: Callable[[Measured], None]) -> Measured:
         """`work` settles the parts that are left, and returns early once `stop` is set."""
         remove(self.incoming)
+        self.incoming.mkdir(mode=0o700, parents=True)  # Bundles pass through it.
         # Off the main thread, so that an interruption arrives here and not in the middle of a library.
         working = in_background(work)
         try:
@@ -101,12 +105,8 @@ class PartTracker:
             if part.target
             else []
         )
-        place = Path(kind, *target, *rest)
-        if (files / relative).exists():  # Several cells may share one bundle.
-            (self._folder / place).parent.mkdir(parents=True, exist_ok=True)
-            remove(self._folder / place)
-            (files / relative).rename(self._folder / place)
-        return str(place)
+        place, source = str(Path(kind, *target, *rest)), files / relative
+        return add_output(self._folder, place, source.rename) if source.exists() else place
 
     def _journal(self, part: Part) -> Journal[Measured]:
         return Journal(self._folder / "progress" / digest(part.target, part.model), Measured)

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from trtmatrix.core.errors import InputError
 from trtmatrix.core.results import Results
-from trtmatrix.report.junit import junit
-from trtmatrix.report.markdown import summary
+from trtmatrix.report.junit import junit, junit_without_results
+from trtmatrix.report.markdown import summary, summary_without_results
 from trtmatrix.report.page import report_page
 from trtmatrix.report.table import csv_text
 from trtmatrix.store.files import write_atomically
@@ -26,6 +26,15 @@ def write_reports(results: Results, folder: Path) -> None:
     write_atomically(folder / "junit.xml", junit(results))
     write_atomically(folder / "summary.md", summary(results))
     write_atomically(folder / "report.html", report_page(results, folder))
+
+
+def write_no_verdict(reason: str, folder: Path) -> None:
+    """In the files that CI publishes whatever the exit code. `write_reports` brings the old ones back."""
+    texts = {"summary.md": summary_without_results(reason), "junit.xml": junit_without_results(reason)}
+    for name in texts:  # First, since the disk may be full.
+        (folder / name).unlink(missing_ok=True)
+    for name, text in texts.items():
+        write_atomically(folder / name, text)
 
 
 def refuse_foreign_files(folder: Path) -> None:

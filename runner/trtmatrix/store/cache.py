@@ -9,13 +9,14 @@ from pathlib import Path
 
 import xxhash
 
-from trtmatrix.store.files import remove
+from trtmatrix.store.files import remove, writing_to
 from trtmatrix.store.flock import locked
 
 MANIFEST = ".manifest.json"
 LOCK_SUFFIX = ".trtmatrix-lock"
 """The file beside an entry also marks it as ours, from before its first byte is written."""
 SCRATCH = "scratch"
+DIGEST_GLOB = "[0-9a-f]" * 32
 _CHUNK_BYTES = 1 << 22
 
 
@@ -46,11 +47,19 @@ class Cache:
         return cls(Path(os.environ.get("TRTMATRIX_CACHE") or shared).expanduser().resolve())
 
     def create(self) -> None:
-        self.root.mkdir(mode=0o700, parents=True, exist_ok=True)  # It holds the user's models and data.
+        self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+
+    def private_folder(self, kind: str) -> Path:
+        """It holds the user's models, data or secrets, and the root may be open to others."""
+        self.create()
+        (folder := self.root / kind).mkdir(mode=0o700, exist_ok=True)
+        if self.root.stat().st_mode & 0o077 and folder.stat().st_mode & 0o077:
+            folder.chmod(0o700)
+        return folder
 
     def scratch(self, run: Path) -> Path:
         """Where the run in that folder keeps its working files. They outlive an interruption."""
-        return self.root / SCRATCH / digest(run)
+        return self.private_folder(SCRATCH) / digest(run)
 
     def find(self, kind: str, key: object) -> Path | None:
         """The entry, unless it is missing or a file in it has changed since it was made."""
@@ -73,10 +82,8 @@ class Cache:
         """
         if found := self.find(kind, key):
             return found
-        folder = self.root / kind / digest(key)
-        self.create()
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        with locked(folder.with_suffix(LOCK_SUFFIX)):
+        folder = self.private_folder(kind) / digest(key)
+        with writing_to(folder), locked(folder.with_suffix(LOCK_SUFFIX)):
             if found := self.find(kind, key):
                 return found
             remove(folder)

@@ -11,7 +11,8 @@ from pydantic import AfterValidator, BaseModel
 from pydantic_core import from_json
 
 from trtmatrix.core.results import Verdict
-from trtmatrix.store.runs import MARKER, RESULTS
+from trtmatrix.store.outputs import RESULTS
+from trtmatrix.store.runs import MARKER, has_our_name
 
 SAMPLE = "sample"
 """The committed example: from another machine, and never removed."""
@@ -31,7 +32,13 @@ class Heading(BaseModel):
     seconds: float
     matrix: str
     complete: bool = True
+    only: str | None = None
     hosts: list[HostName]
+
+    @property
+    def whole(self) -> bool:
+        """Its verdict is that of the whole matrix."""
+        return self.complete and self.only is None
 
 
 @dataclass(frozen=True)
@@ -42,9 +49,9 @@ class StoredRun:
     started: datetime
 
     @property
-    def ours(self) -> bool:
-        """A run that was copied here without its marker is read, and never removed."""
-        return (self.folder / MARKER).is_file() and not self.folder.is_symlink()
+    def removable(self) -> bool:
+        """A folder that the user named is read, and never removed."""
+        return has_our_name(self.folder)
 
     def is_of(self, matrix: str) -> bool:
         reports = self.folder.parent
@@ -63,7 +70,7 @@ def stored_runs(reports: Path) -> list[StoredRun]:
         if folder.name == SAMPLE or (folder.is_symlink() and folder.resolve().parent == reports.resolve()):
             continue
         with suppress(OSError):  # Neither results nor a marker, or removed just now.
-            heading = _heading(folder / RESULTS)
+            heading = heading_of(folder)
             started = heading.started if heading else _modified(folder / MARKER)
             runs.append(StoredRun(folder, heading, started))
     return sorted(runs, key=lambda run: (run.started, run.folder.name))
@@ -80,9 +87,9 @@ def matrix_name(matrix: str, reports: Path) -> str:
     return str(path.relative_to(project) if path.is_relative_to(project) else path)
 
 
-def _heading(file: Path) -> Heading | None:
+def heading_of(folder: Path) -> Heading | None:
     """Reads only the start where that is enough: a thousand large runs are hundreds of megabytes."""
-    with suppress(OSError, ValueError), file.open("rb") as stream:
+    with suppress(OSError, ValueError), (folder / RESULTS).open("rb") as stream:
         head = stream.read(_HEAD_BYTES)
         if len(head) == _HEAD_BYTES:
             with suppress(ValueError):

@@ -3,16 +3,33 @@
 import os
 import secrets
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
+from trtmatrix.core.errors import DiskFullError
+from trtmatrix.worker.failures import is_disk_full
+
 PARTIAL = ".trtmatrix-partial"
+
+
+@contextmanager
+def writing_to(place: Path) -> Iterator[None]:
+    """A write that finds the disk full does not know its path. The innermost of these blocks supplies it."""
+    try:
+        yield
+    except OSError as error:
+        if isinstance(error, DiskFullError) or not is_disk_full(error):
+            raise
+        known = error.filename2 or error.filename
+        raise DiskFullError(known if known and PARTIAL not in str(known) else place) from error
 
 
 def write_atomically(path: Path, text: str) -> None:
     """Readers see the old text or the new, even after a full disk or a power cut."""
     partial = partial_path(path)
     try:
-        with partial.open("x", encoding="utf-8", newline="") as file:
+        with writing_to(path), partial.open("x", encoding="utf-8", newline="") as file:
             file.write(text)
             file.flush()
             os.fsync(file.fileno())

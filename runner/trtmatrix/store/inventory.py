@@ -4,10 +4,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from trtmatrix.store.cache import LOCK_SUFFIX, MANIFEST, SCRATCH, Cache
+from trtmatrix.store.cache import DIGEST_GLOB, LOCK_SUFFIX, MANIFEST, SCRATCH, Cache
 from trtmatrix.store.files import remove, size_of
-
-_DIGEST = "[0-9a-f]" * 32
 
 
 @dataclass(frozen=True)
@@ -41,9 +39,17 @@ class Item:
             self.folder.parent.rmdir()
 
 
+def close_to_others(cache: Cache) -> None:
+    """Also the kinds that this run will only read, or not use: they may have been left open."""
+    if cache.root.stat().st_mode & 0o077:
+        for folder in cache.root.iterdir():
+            if any(folder.glob(DIGEST_GLOB if folder.name == SCRATCH else f"{DIGEST_GLOB}{LOCK_SUFFIX}")):
+                cache.private_folder(folder.name)
+
+
 def items_in(cache: Cache) -> list[Item]:
     """Those used longest ago come first."""
-    folders = {lock.with_suffix("") for lock in cache.root.glob(f"*/{_DIGEST}{LOCK_SUFFIX}")}
-    folders |= {manifest.parent for manifest in cache.root.glob(f"*/{_DIGEST}/{MANIFEST}")}
-    folders |= {folder for folder in cache.root.glob(f"{SCRATCH}/{_DIGEST}") if folder.is_dir()}
+    folders = {lock.with_suffix("") for lock in cache.root.glob(f"*/{DIGEST_GLOB}{LOCK_SUFFIX}")}
+    folders |= {manifest.parent for manifest in cache.root.glob(f"*/{DIGEST_GLOB}/{MANIFEST}")}
+    folders |= {folder for folder in cache.root.glob(f"{SCRATCH}/{DIGEST_GLOB}") if folder.is_dir()}
     return sorted(map(Item, folders), key=lambda item: (item.last_used, item.folder))

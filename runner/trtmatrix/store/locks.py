@@ -8,7 +8,9 @@ from urllib.parse import quote
 from trtmatrix.core.errors import UnavailableError
 from trtmatrix.core.log import Progress
 from trtmatrix.store.cache import Cache
+from trtmatrix.store.files import writing_to
 from trtmatrix.store.flock import locked, refuse
+from trtmatrix.store.inventory import close_to_others
 
 # Not TMPDIR: every user, and every timer, must arrive at the same place.
 DEVICE_LOCKS = Path("/tmp")
@@ -38,11 +40,13 @@ def cache_in_use(cache: Cache) -> Iterator[None]:
         try:
             cache.create()
             stack.enter_context(locked(cache.root / CACHE_LOCK, shared=True))
+            close_to_others(cache)
         except OSError as error:
             raise UnavailableError(
                 f"Cannot use the cache at {cache.root}: {error.strerror}. TRTMATRIX_CACHE moves it."
             ) from error
-        yield
+        with writing_to(cache.root):
+            yield
 
 
 @contextmanager

@@ -1,7 +1,8 @@
 """Run folders: making, reusing and removing one, and its results.json."""
 
 import json
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import datetime
 from itertools import count
@@ -11,52 +12,66 @@ from urllib.parse import quote
 from pydantic import ValidationError
 
 from trtmatrix.core.cells import CellId
-from trtmatrix.core.errors import InputError
-from trtmatrix.core.log import RUN_LOG
+from trtmatrix.core.errors import DiskFullError, InputError
 from trtmatrix.core.results import LAYERS, Layer, Results
 from trtmatrix.store.cache import digest
-from trtmatrix.store.files import PARTIAL, partial_path, remove, write_atomically
+from trtmatrix.store.files import partial_path, write_atomically, writing_to
 from trtmatrix.store.flock import BusyError, locked, refuse
+from trtmatrix.store.outputs import RESULTS, remove_outputs, start_list
 
 MARKER = ".trtmatrix-run"
-"""Says that the folder is ours, and is locked while a run uses it."""
+"""Says that the folder is a run, and is locked while one uses it. Holds its name, if we chose that."""
 LATEST = "latest"
-RESULTS = "results.json"
 WORKER_LOG, LAYERS_FILE = "worker.log", "layers.json"
 """In a cell's folder."""
 _LONGEST_PART = 40
-# What `--resume` trusts goes first, then the verdicts: removal can be interrupted too.
-_OUTPUTS = (
-    *("settings.json", RESULTS, "junit.xml", "summary.md", "report.html", "results.csv"),
-    *(RUN_LOG, "progress", "cells", "repro"),
-)
+_DATED = r"\d{4}(-\d\d){2}_\d\d(-\d\d){2}(_\d+)?"
 _FORMAT: int = Results.model_fields["format"].default
 
 
 @contextmanager
-def open_run(out: Path | None, reports: Path, resume: bool) -> Iterator[Path]:
+def open_run(
+    out: Path | None, reports: Path, resume: bool, before_reuse: Callable[[Path], None] = lambda folder: None
+) -> Iterator[Path]:
     """The run folder, marked and locked. Without `resume`, an earlier run's outputs are gone from it."""
     with ExitStack() as stack:
         try:
-            folder = (_claim(out) if out else _latest(reports) if resume else _new(reports)).resolve()
-            stack.enter_context(locked(folder / MARKER, on_wait=refuse))
-            if not resume:
-                _remove_outputs(folder)
-                if out is None:
-                    _link_latest(folder)
+            with writing_to(out or reports):
+                folder = (_claim(out) if out else _latest(reports) if resume else _new(reports)).resolve()
+                stack.enter_context(locked(folder / MARKER, on_wait=refuse))
+                before_reuse(folder)
+                if not resume:
+                    remove_outputs(folder)
+                    if out is None:
+                        _link_latest(folder)
+                start_list(folder)
         except BusyError:
             raise InputError(
                 f"Another run is using {folder}. Wait for it, or choose another --out."
             ) from None
+        except DiskFullError:
+            raise
         except OSError as error:
             raise InputError(f"Cannot write a run to {out or reports}: {error.strerror}.") from error
         yield folder
 
 
+def mark(folder: Path, *, our_name: bool) -> None:
+    (folder / MARKER).write_text(folder.name if our_name else "/")
+
+
+def has_our_name(folder: Path, pattern: str = _DATED) -> bool:
+    """False for a copy, a renamed run and a folder that the user chose. Release 0.1 left markers empty."""
+    with suppress(OSError):
+        given = (folder / MARKER).read_text(errors="replace") or folder.name
+        return given == folder.name and bool(re.fullmatch(pattern, given)) and not folder.is_symlink()
+    return False
+
+
 def remove_run(folder: Path) -> None:
     """Files that the user added stay, and so does their folder. Raises BusyError for a run in progress."""
     with locked(folder / MARKER, on_wait=refuse):
-        _remove_outputs(folder)
+        remove_outputs(folder)
         (folder / MARKER).unlink()
     with suppress(OSError):
         folder.rmdir()
@@ -65,10 +80,13 @@ def remove_run(folder: Path) -> None:
         latest.unlink()
 
 
-def outputs_of(folder: Path) -> list[Path]:
-    """What the product wrote in a run folder."""
-    named = [folder / name for name in _OUTPUTS]
-    return [path for path in named if path.is_symlink() or path.exists()] + list(folder.glob(f".*{PARTIAL}"))
+def folder_of(run: Path) -> Path:
+    """Where the reports of a run folder, or of a file of results, may be written."""
+    if run.is_dir():
+        return run
+    if (beside := run.with_name(RESULTS)).exists() and not beside.samefile(run):
+        raise InputError(f"{run} lies in the folder of another run, {beside}. Give it a folder of its own.")
+    return run.parent
 
 
 def save_results(results: Results, folder: Path) -> None:
@@ -113,8 +131,11 @@ def _claim(out: Path) -> Path:
     if out.exists() and not out.is_dir():
         raise InputError(f"--out {out} is a file. Name a new or empty folder.")
     out.mkdir(parents=True, exist_ok=True)
-    if not (out / MARKER).is_file() and any(out.iterdir()):
+    if (out / MARKER).is_file():
+        return out
+    if any(out.iterdir()):
         raise InputError(f"--out {out} holds files and is not a trtmatrix run. Name a new or empty folder.")
+    mark(out, our_name=False)
     return out
 
 
@@ -133,6 +154,7 @@ def _new(reports: Path) -> Path:
             folder.mkdir()
             break
         folder = reports / f"{now}_{attempt}"
+    mark(folder, our_name=True)
     return folder
 
 
@@ -144,8 +166,3 @@ def _link_latest(folder: Path) -> None:
     with suppress(OSError):  # FAT and some shares have no links.
         link.symlink_to(folder.name)
         link.replace(latest)
-
-
-def _remove_outputs(folder: Path) -> None:
-    for path in outputs_of(folder):
-        remove(path)

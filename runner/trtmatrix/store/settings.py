@@ -42,9 +42,14 @@ def load_stored_settings(folder: Path) -> Settings:
     return settings
 
 
+def matrix_of(folder: Path) -> Path | None:
+    pointer = _pointer(folder)
+    return pointer and pointer[0]
+
+
 def _refuse_another_matrix(matrix: Path, folder: Path) -> None:
     """Only a resumed run has a pointer already. If its file is gone, the project may just have moved."""
-    earlier, *_ = _pointer(folder) or (matrix,)
+    earlier = matrix_of(folder) or matrix
     if os.access(earlier, os.R_OK) and earlier.resolve() != matrix.resolve():
         raise InputError(
             f"The run in {folder} is of {earlier}, and resuming it with {matrix} would replace it. "

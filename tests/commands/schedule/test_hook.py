@@ -38,11 +38,12 @@ def test_runs_outside_the_reports_folder_count(tmp_path):
     assert told == [True, False, True]
 
 
-def test_interrupted_runs_and_other_matrices_do_not_count(tmp_path):
+def test_interrupted_and_partial_runs_and_other_matrices_do_not_count(tmp_path):
     finish(tmp_path, 0, "fail")
     assert finish(tmp_path, 1, "undecided", complete=False) == (None, None)
     finish(tmp_path, 2, "pass", matrix="other.yaml")
-    assert finish(tmp_path, 3, "fail", matrix="./matrix.yaml") == (None, None)
+    assert finish(tmp_path, 3, "pass", only="old") == (None, None)
+    assert finish(tmp_path, 4, "fail", matrix="./matrix.yaml") == (None, None)
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from pydantic import BaseModel
 
 from trtmatrix.core.results import EnvironmentRecord, ModelRecord
 from trtmatrix.store.catalog import StoredRun, matrix_name
-from trtmatrix.store.runs import RESULTS
+from trtmatrix.store.outputs import RESULTS
 
 _READ_BYTES = 40 << 20
 _READ_RUNS = 1000
@@ -96,7 +96,9 @@ def read_history(runs: Sequence[StoredRun]) -> tuple[History, set[Path]]:
     history: History = {}
     damaged = set()
     read = 0
-    finished = [run for run in reversed(runs) if run.heading and run.heading.complete]
+    # A copy of a run is no second measurement.
+    distinct = {run.heading.model_dump_json(): run for run in reversed(runs) if run.heading}
+    finished = [run for run in distinct.values() if run.heading and run.heading.complete]
     for count, run in enumerate(finished[:_READ_RUNS]):
         if read > _READ_BYTES and count >= _ALWAYS_READ_RUNS:
             break

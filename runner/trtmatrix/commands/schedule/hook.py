@@ -20,7 +20,7 @@ _EXCERPT_CHARACTERS = 400
 
 def notify_change(command: Sequence[str], results: Results, folder: Path, reports: Path) -> str | None:
     """Returns a problem to show, if the command did not succeed. It never changes the verdict."""
-    if not command or not results.complete:
+    if not command or not _heading(results).whole:  # A part that passes is no recovery of the whole.
         return None
     previous = _exchange_verdict(results, folder, reports)
     if results.verdict == (previous or "pass"):
@@ -38,6 +38,10 @@ def notify_change(command: Sequence[str], results: Results, folder: Path, report
     return problem and f"warning: the on_change command {command[0]} {problem}"
 
 
+def _heading(results: Results) -> Heading:
+    return Heading.model_validate(results, from_attributes=True)
+
+
 def _exchange_verdict(results: Results, folder: Path, reports: Path) -> Verdict | None:
     """Notes this verdict and gives the one before. The note outlasts runs that are replaced or elsewhere."""
     runs = [run for run in stored_runs(reports) if run.is_of(results.matrix)]
@@ -47,8 +51,8 @@ def _exchange_verdict(results: Results, folder: Path, reports: Path) -> Verdict 
         earlier.append(Heading.model_validate_json(note.read_bytes()))
     with suppress(OSError):
         reports.mkdir(parents=True, exist_ok=True)
-        write_atomically(note, Heading.model_validate(results, from_attributes=True).model_dump_json())
-    previous = max((run for run in earlier if run.complete), key=lambda run: run.started, default=None)
+        write_atomically(note, _heading(results).model_dump_json())
+    previous = max((run for run in earlier if run.whole), key=lambda run: run.started, default=None)
     return previous.verdict if previous else None
 
 

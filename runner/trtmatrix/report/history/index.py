@@ -14,7 +14,7 @@ from trtmatrix.report.html import render
 from trtmatrix.store.catalog import StoredRun, matrix_name, stored_runs
 from trtmatrix.store.files import write_atomically
 from trtmatrix.store.flock import locked
-from trtmatrix.store.runs import RESULTS
+from trtmatrix.store.outputs import RESULTS
 
 _SIGNATURE = "<!-- trtmatrix rewrites this index after every run. -->"
 # These bound the page's size, whatever is stored.
@@ -34,6 +34,7 @@ class Row:
     matrix: str = ""
     machines: list[str] = field(default_factory=list)
     seconds: float | None = None
+    only: str | None = None
 
 
 @dataclass(frozen=True)
@@ -97,7 +98,8 @@ def _row(run: StoredRun, damaged: bool) -> Row:
         return Row(name, link, run.started, "unreadable" if (run.folder / RESULTS).exists() else "unfinished")
     state = heading.verdict if heading.complete else "unfinished"
     matrix = matrix_name(heading.matrix, run.folder.parent)
-    return Row(name, link, run.started, state, matrix, [host.name for host in heading.hosts], heading.seconds)
+    machines = [host.name for host in heading.hosts]
+    return Row(name, link, run.started, state, matrix, machines, heading.seconds, heading.only)
 
 
 def _sections(history: History, steps: dict[Key, list[Step]], keys: list[Key]) -> list[Section]:
