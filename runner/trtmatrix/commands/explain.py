@@ -18,14 +18,14 @@ from trtmatrix.runtime.devices import devices_locked
 from trtmatrix.store.cache import Cache
 from trtmatrix.store.flock import BusyError, locked, refuse
 from trtmatrix.store.locks import cache_in_use
-from trtmatrix.store.runs import MARKER, load_results
+from trtmatrix.store.runs import MARKER, folder_of, load_results
 from trtmatrix.store.settings import load_stored_settings
 
 
 def explain_run(run: Path, seconds: float, progress: Progress) -> tuple[Results, Path]:
     """Raises InputError or UnavailableError before it changes anything."""
     load_results(run)  # Nothing is written to a folder that is not a run.
-    folder = (run if run.is_dir() else run.parent).resolve()
+    folder = folder_of(run).resolve()
     refuse_foreign_files(folder)
     # Locking a missing marker would make it, and so hand the folder to `--out` and `clean`.
     lock = folder / MARKER if (folder / MARKER).is_file() else folder

@@ -21,7 +21,7 @@ from trtmatrix.runtime.context import RunContext
 from trtmatrix.runtime.deadline import Deadline, OutOfTimeError
 from trtmatrix.runtime.jobs import make_ready
 from trtmatrix.runtime.ready import ReadyCell
-from trtmatrix.store.files import remove
+from trtmatrix.store.outputs import remove_outputs
 from trtmatrix.store.runs import folder_name
 
 _FAULTS = (*WRONG, "failed")
@@ -41,8 +41,7 @@ def explain_failures(
         deadline = Deadline.after((end - time.monotonic()) * (1 if cell is pending[-1] else 2 / 3))
         findings, steps = traceable(context.settings, cell, warnings), []
         try:
-            for old in run_folder.glob(f"repro/{folder_name(cell.id)}*"):
-                remove(old)
+            remove_outputs(run_folder, f"repro/{folder_name(cell.id)}")
             with TrialSession(context, deadline) as session:
                 for step in _trace(
                     session, cell, baseline_of(cell), findings, suspects[cell.model], run_folder

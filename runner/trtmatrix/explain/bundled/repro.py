@@ -47,6 +47,7 @@ def main(scratch: Path) -> bool:
     os.environ.update(case["env"])  # Before the runtime is loaded.
     os.chdir(HERE)
     sys.path.insert(0, str(HERE))
+    sys.dont_write_bytecode = True
     backend = import_module("harness.backends").create(case["backend"])
     inputs, sample = arrays("inputs.npz"), scratch / "sample"
     import_module("harness.tensors").save(sample, inputs)
