@@ -39,7 +39,8 @@ def headline(results: Results) -> str:
     """The verdict, and what this host left out of it."""
     skipped = [cell for cell in results.cells if cell.failure and cell.failure.cause == "optional"]
     names = words.some([cell.environment + words.on(cell.target) for cell in skipped], limit=8)
-    return _verdict(results) + (f" Skipped {names}, which the host cannot run." if skipped else "")
+    partial = "" if results.only is None else "Partial run. "
+    return partial + _verdict(results) + (f" Skipped {names}, which the host cannot run." if skipped else "")
 
 
 def _verdict(results: Results) -> str:
