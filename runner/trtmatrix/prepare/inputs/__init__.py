@@ -25,7 +25,9 @@ from trtmatrix.prepare.model import blaming
 from trtmatrix.store.cache import Cache, digest
 from trtmatrix.store.user_files import check_file, watch
 
-_FORMAT = 3
+_FORMAT = 2
+"""A new one also changes every digest, so that stored runs can no longer be explained."""
+_READ_AS_EVER = (".npy", ".npz", ".pb", ".jpg", ".jpeg")
 _DESCRIPTION = "dataset.json"
 _DATASET = TypeAdapter(Dataset)
 _CALIBRATION_BATCHES = 16
@@ -144,6 +146,8 @@ def _stage_given(
 
     content = [fingerprint(listing) for listing in (inputs, expected, {"labels": labels})]
     preprocessing = pictures and pictures.model_dump(exclude={"images"})
+    if any(file.suffix.lower() not in _READ_AS_EVER for file in chain(*inputs.values(), labels)):
+        content.append("second reading")  # Release 0.1 cached what it misread.
     return _entry(cache, (content, preprocessing, staged.digest, wanted, ignored), write)
 
 
