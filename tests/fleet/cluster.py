@@ -67,11 +67,11 @@ class Cluster:
         return self.folder / name / "cache"
 
     def processes(self, name):
-        """By a variable that they inherit, which also finds those whose parent has gone."""
+        """By a variable that even workers inherit, which also finds those whose parent has gone."""
         found = []
         for process in psutil.process_iter(["cmdline"]):
             with suppress(psutil.Error):
-                if process.environ().get("TEST_NODE") == str(self.folder / name):
+                if process.environ().get("CUDA_TEST_NODE") == str(self.folder / name):
                     found.append(process)
         return found
 
@@ -87,7 +87,11 @@ class Cluster:
 
     def _start(self, name, arguments, variables):
         (folder := self.folder / name).mkdir()
-        own = {"TRTMATRIX_CACHE": str(self.cache(name)), "TEST_NODE": str(folder), "PYTHONUNBUFFERED": "1"}
+        own = {
+            "TRTMATRIX_CACHE": str(self.cache(name)),
+            "CUDA_TEST_NODE": str(folder),
+            "PYTHONUNBUFFERED": "1",
+        }
         common = ["--block", "--node-ip-address=127.0.0.1", "--disable-usage-stats"]
         common += ["--object-store-memory=100000000", f"--plasma-directory={folder}"]
         common += ["--min-worker-port=0", "--max-worker-port=0", "--dashboard-agent-listen-port=0"]

@@ -15,7 +15,7 @@ from trtmatrix.graph.staging import stage_graph
 BIG = {"big": {"kind": "big"}}
 # Tells the test which node runs it, and stalls there for as long as the test likes.
 STALLS = """
-open({folder!r} + "/seen-" + os.path.basename(os.environ["TEST_NODE"]), "w").close()
+open({folder!r} + "/seen-" + os.path.basename(os.environ["CUDA_TEST_NODE"]), "w").close()
 while feed["x"].shape[0] == 5 and os.path.exists({folder!r} + "/stall"):
     time.sleep(0.1)
 """
