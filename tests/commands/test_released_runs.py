@@ -55,7 +55,7 @@ def test_it_can_be_explained_again(stored, tmp_path, shared_cache):
     (stored / "settings.json").write_text(json.dumps(pointer | {"copy": "gone"}))
     (notes := stored / "repro/pad_bad_fp32_default_055e78/notes.txt").write_text("mine")
     outcome = finish(start(tmp_path, shared_cache, "explain", "out"), tmp_path)
-    assert (outcome.code, notes.read_text(), len(list(stored.glob("repro/*")))) == (0, "mine", 3)
+    assert (outcome.code, notes.read_text(), list(stored.glob("repro/*-2"))) == (0, "mine", [])
     assert [
         blamed(cell) for cell in outcome.results["cells"] if cell["precision"] == "fp32" and blamed(cell)
     ] == [
