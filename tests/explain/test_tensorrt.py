@@ -49,7 +49,7 @@ def test_a_failed_int8_build_is_cut_down_without_a_gpu(tmp_path, shared_cache, m
         settings, start = context.settings.environments["trt"], context.environments.start
         live = LiveEnvironment(settings, version, spawner, context.devices.of(None), {}, described)
         monkeypatch.setattr(
-            context.environments, "start", lambda name, given: live if name == "trt" else start(name, given)
+            context.environments, "start", lambda name, *given: live if name == "trt" else start(name, *given)
         )
         try:
             (cell,) = explained_cells(context, tmp_path)

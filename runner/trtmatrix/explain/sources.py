@@ -39,7 +39,9 @@ def _noted(run_folder: Path) -> dict[str, str]:
 
 def _digests(materials: Materials, cell: Cell) -> dict[str, str]:
     name, shape, model = cell.model, cell.shape, materials.settings.models[cell.model]
-    digests = {f"the inputs or expected outputs of {name} ({shape})": materials.dataset(name, shape).digest}
+    dataset, digests = materials.dataset(name, shape), {}
+    if not dataset.synthetic:  # Those follow from the model and the stored settings.
+        digests[f"the inputs or expected outputs of {name} ({shape})"] = dataset.digest
     if cell.precision in model.files:
         digests[f"the {cell.precision} file of {name}"] = materials.variant(
             name, cell.precision, shape
