@@ -31,8 +31,8 @@ def execute(
     result, execution = _attempt(context, cell, expected, alone=False)
     # Only a worker that had the device to itself can be blamed for running out of memory.
     if result.failure and result.failure.cause == "memory":
-        return _attempt(context, cell, expected, alone=True)
-    return result, execution
+        result, execution = _attempt(context, cell, expected, alone=True)
+    return result.replace(findings=[*cell.findings, *result.findings]), execution
 
 
 def repeat(

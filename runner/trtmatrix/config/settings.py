@@ -19,6 +19,7 @@ from pydantic import (
 )
 
 from trtmatrix.config import paths, values
+from trtmatrix.config.build import Build
 from trtmatrix.config.document import Source
 from trtmatrix.config.paths import File, ModelPath
 from trtmatrix.config.section import Overrides, Section
@@ -188,15 +189,6 @@ class Docker(Section):
     devices: Many[str] = ()
     volumes: Many[paths.Volume] = ()
     memory: values.DockerSize | None = None
-
-
-class Build(Section):
-    workspace: values.Size | None = None
-    """A size such as `4GiB`. Bytes once loaded."""
-    optimization_level: int | None = Field(None, ge=0, le=5)
-    timing_cache: File | None = None
-    plugins: Many[paths.Plugin] = ()
-    dla_core: int | None = Field(None, ge=0)
 
 
 class Environment(Section):

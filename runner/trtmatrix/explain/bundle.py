@@ -76,8 +76,9 @@ def _write(
         _save_arrays(folder / "expected.npz", outcome.evidence.truth)
     job = cut.job(cell)
     options = dict(job.options)
-    if options.get("timing_cache"):
-        options["timing_cache"] = shutil.copyfile(options["timing_cache"], folder / "timing.cache").name
+    for name in ("timing_cache", "calibration_cache"):
+        if options.get(name):
+            options[name] = shutil.copyfile(options[name], folder / name.replace("_", ".")).name
     case: dict[str, object] = {
         "backend": settings.backend,
         "job": {**asdict(job), "model": "model.onnx", "sample": None, "calibration": [], "options": options},

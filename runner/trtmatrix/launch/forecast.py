@@ -10,6 +10,7 @@ from trtmatrix.core.errors import FailureError
 from trtmatrix.launch import host, jetson, preflight, wheels
 from trtmatrix.launch.resolution import pinned
 from trtmatrix.worker import precisions
+from trtmatrix.worker.build_options import too_new
 from trtmatrix.worker.precisions import NEWEST, Version
 
 
@@ -33,8 +34,8 @@ class Forecast:
             method_of(plan, self._precisions(release), backend, self._device)
         except FailureError as error:
             return str(error)
-        if backend == "tensorrt" and build.optimization_level is not None and release < (8, 6):
-            return "optimization_level needs TensorRT 8.6 or later"
+        if backend == "tensorrt" and (missing := too_new(build.model_dump(), release)):
+            return missing
         return "only a Jetson has a DLA" if build.dla_core is not None and not jetson.is_tegra() else None
 
     def _precisions(self, release: Version) -> Mapping[str, Sequence[str]]:

@@ -14,7 +14,9 @@ def builder_code(backend: str, worker: Path = WORKER_FOLDER) -> str:
     """Of its `builder` package if it has one, and otherwise of the whole backend."""
     module = worker / "backends" / module_of(backend)
     files = [*module.glob("builder/*.py")] or [*module.glob("*.py")] or [module.with_suffix(".py")]
-    return digest(sorted(map(_without_remarks, [*files, worker / "backends/feeds.py"])))
+    return digest(
+        sorted(map(_without_remarks, [*files, worker / "backends/feeds.py", worker / "build_options.py"]))
+    )
 
 
 def _without_remarks(file: Path) -> str:

@@ -1,5 +1,6 @@
 """The environments of a run. Each is set up and started the first time that something needs it."""
 
+import shutil
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -94,15 +95,15 @@ class Environments:
                 self._under_way -= 1
                 self._starting.notify_all()
 
+    def _copy(self, file: Path, name: str) -> Path:
+        key = (name, content_digest(file))
+        return self._cache.entry("given", key, lambda folder: shutil.copyfile(file, folder / name)) / name
+
     def _options(self, environment: Environment) -> dict[str, object]:
         options = environment.build.model_dump(mode="json")
-        if source := environment.build.timing_cache:  # Workers see only the cache.
-            copy = self._cache.entry(
-                "timing-caches",
-                content_digest(source),
-                lambda folder: (folder / "timing.cache").write_bytes(source.read_bytes()),
-            )
-            options["timing_cache"] = str(copy / "timing.cache")
+        for name in ("timing_cache", "calibration_cache"):  # Workers see only the cache.
+            if source := getattr(environment.build, name):
+                options[name] = str(self._copy(source, name.replace("_", ".")))
         return options | {
             "provider": environment.provider,
             "threads": environment.threads,

@@ -2,12 +2,14 @@
 
 from contextlib import suppress
 
+from trtmatrix.config.build_plan import options_for
 from trtmatrix.config.methods import method_of, require_format
 from trtmatrix.config.plan import CellPlan
+from trtmatrix.config.releases import numbers
 from trtmatrix.config.settings import TENSORFLOW_BACKENDS, Model
 from trtmatrix.core.errors import FailureError, UnavailableError
 from trtmatrix.core.redaction import without_values
-from trtmatrix.core.results import Failure
+from trtmatrix.core.results import Failure, Finding
 from trtmatrix.graph.convert import ConversionError
 from trtmatrix.graph.origins import added_nodes
 from trtmatrix.graph.staged import Dataset, StagedModel
@@ -18,6 +20,7 @@ from trtmatrix.runtime.evaluator import NoReferenceError
 from trtmatrix.runtime.ready import ReadyCell
 from trtmatrix.worker import tensors
 from trtmatrix.worker.backend import Job
+from trtmatrix.worker.precisions import NEWEST
 
 
 def make_ready(context: RunContext, plan: CellPlan) -> ReadyCell | Failure:
@@ -60,6 +63,8 @@ def _ready(context: RunContext, plan: CellPlan) -> ReadyCell:
     calibration = (
         materials.calibration(name, shape).batches if (precision, method) == ("int8", "flags") else ()
     )
+    release = NEWEST if plan.environment.backend == "tensorrt-rtx" else numbers(versions["runtime"])
+    options, notes = options_for(plan, live.options, release, method)
     job = Job(
         model=str(graph.path if graph else staged.saved_model),
         precision=precision,
@@ -68,9 +73,10 @@ def _ready(context: RunContext, plan: CellPlan) -> ReadyCell:
         sample=str(dataset.batches[0].inputs),
         calibration=[str(batch.inputs) for batch in calibration],
         keep_fp32=list(plan.model.keep_fp32) if method == "flags" else [],
-        options=live.options,
+        options=options,
     )
-    return ReadyCell(plan, live, staged, graph, dataset, job, context.scratch_of(plan.id))
+    findings = tuple(Finding(kind="setting-ignored", severity="warning", message=note) for note in notes)
+    return ReadyCell(plan, live, staged, graph, dataset, job, context.scratch_of(plan.id), findings)
 
 
 def _profile(

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from trtmatrix.config.plan import CellPlan
 from trtmatrix.core.cells import CellId
+from trtmatrix.core.results import Finding
 from trtmatrix.graph.staged import Dataset, Graph, StagedModel, model_bytes
 from trtmatrix.runtime.builder_code import builder_code
 from trtmatrix.runtime.devices import Need
@@ -30,6 +31,8 @@ class ReadyCell:
     dataset: Dataset
     job: Job
     scratch: Path
+    findings: tuple[Finding, ...] = ()
+    """About the settings that it cannot have."""
 
     @property
     def id(self) -> CellId:

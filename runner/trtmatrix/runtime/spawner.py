@@ -26,7 +26,7 @@ _SHORT_OF_MEMORY = re.compile(r"out.?of.?memory|bad_alloc|failed to allocate|Mem
 _HOSTS_FAULT = re.compile(
     r"CUDA initialization failure|InsufficientDriver|driver version is insufficient|NoKernelImageForDevice"
     r"|no kernel image is available|Unsupported SM|SM \w+ is not supported|UnsupportedPtxVersion"
-    r"|lib(cuda|cudnn|cublas|nvrtc)\w*\.so[\d.]*: cannot open",
+    r"|lib(cuda|cudnn|cublas|nvrtc)\w*\.so[\d.]*: cannot open|libnvinfer_lean|path for lean runtime",
     re.I,
 )
 # A person, a shutdown or a watchdog sends these. A runtime that breaks does not.

@@ -40,7 +40,7 @@ class Job:
     """One cell, as a worker sees it."""
 
     model: str
-    """An ONNX file, or a SavedModel folder for the TensorFlow backends."""
+    """An ONNX file, a SavedModel folder for the TensorFlow backends, or the user's engine as a .plan."""
     precision: str
     method: str
     """`graph`: the model already holds the precision's types. `flags`: the backend applies it."""
@@ -57,6 +57,17 @@ class Job:
     the reference."""
     timing_caches: list[str] = field(default_factory=list)
     """What earlier builds left, newest first. They save time, and any that does not load is passed over."""
+    profiles: list[dict[str, list[list[int]]]] = field(default_factory=list)
+    """Where an engine is to have several: all of them, with `profile` among them."""
+
+    @property
+    def prebuilt(self) -> bool:
+        return self.model.endswith(".plan")
+
+    @property
+    def all_profiles(self) -> list[dict[str, list[list[int]]]]:
+        """A job that was given another `profile`, as for a cut, has only that."""
+        return self.profiles if self.profile in self.profiles else [self.profile]
 
 
 class Context(ABC):

@@ -10,6 +10,7 @@ import re
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -19,6 +20,7 @@ from trtmatrix.launch.installer import run_uv
 from trtmatrix.launch.launcher import WORKER_FOLDER
 from trtmatrix.store.cache import Cache
 from trtmatrix.worker.backends.trt.release import Release
+from trtmatrix.worker.build_options import OPTIONS
 
 WHEELS = (
     # No wheel of 8.0 or 8.2 is to be had, so their branches are held against 8.4, which kept their names.
@@ -64,9 +66,22 @@ def problems(wheel: str, cache: Cache, worker: Path = WORKER_FOLDER) -> list[str
     version = wheel.partition(" as ")[2] or (folder / "version").read_text()
     release = Release.of("tensorrt_rtx" if "rtx" in wheel else "tensorrt", version)
     package = worker / "backends/trt"
-    return _wrong_uses(release, folder, package) + _wrong_callbacks(
-        folder, sorted(package.glob("*.py")), release
-    )
+    callbacks = _wrong_callbacks(folder, sorted(package.glob("*.py")), release)
+    exact = " as " not in wheel and not release.rtx
+    return _wrong_uses(release, folder, package) + callbacks + list(_wrong_options(release, folder, exact))
+
+
+def _wrong_options(release: Release, stubs: Path, exact: bool) -> Iterator[str]:
+    """The table's releases, both ways. TensorRT-RTX keeps names that do nothing, so it is not `exact`."""
+    classes = re.split(r"^class ", (stubs / "tensorrt.pyi").read_text(), flags=re.MULTILINE)
+    members = {re.match(r"\w*", text)[0]: re.findall(r"^    (?:def )?(\w+)", text, re.M) for text in classes}
+    version = release.acts_like()
+    for name, option in OPTIONS.items():
+        for part in (option, *option.values.values()) if option.api else ():
+            owner, member = part.api.split(".")
+            listed = part.since <= version and not part.is_dropped(version)
+            if listed != (member in members.get(owner, ())) and (listed or exact):
+                yield f"{name}: the table is wrong about whether this release has {part.api}"
 
 
 def _wrong_uses(release: Release, stubs: Path, package: Path) -> list[str]:
@@ -94,10 +109,11 @@ def _wrong_callbacks(folder: Path, sources: list[Path], release: Release) -> lis
     return [
         f"{source.name}:{method.lineno}: TensorRT never calls {node.name}.{method.name}"
         for source in sources
-        if release.precision_flags or source.name != "weak_typing.py"
+        if release.precision_flags or source.name != "calibration.py"
         if release.tensor_api or source.name != "tensor_api.py"
         for node in ast.walk(ast.parse(source.read_text()))
-        if isinstance(node, ast.ClassDef) and any(ast.unparse(base).startswith("trt.") for base in node.bases)
+        if isinstance(node, ast.ClassDef)
+        and any(ast.unparse(base).startswith(("trt.", "trt_")) for base in node.bases)
         for method in node.body
         if isinstance(method, ast.FunctionDef) and not method.name.startswith("_")
         # Before 10, only the form without a stream is called.

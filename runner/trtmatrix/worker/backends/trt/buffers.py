@@ -8,17 +8,27 @@ from typing import Any
 import numpy as np
 
 from ... import cuda
+from ...backend import UnavailableError
 from .dtypes import ElementType
+from .layouts import LAYOUTS
 
 
 class Buffer:
     """Grows and never shrinks. TensorRT takes a tensor that is `on_host`, such as a shape, from the twin."""
 
     def __init__(
-        self, device: cuda.Device, stream: cuda.Stream, name: str, dtype: str, on_host: bool
+        self,
+        device: cuda.Device,
+        stream: cuda.Stream,
+        name: str,
+        dtype: str,
+        on_host: bool,
+        layout: str = "LINEAR",
     ) -> None:
         self._device, self._stream, self._on_host = device, stream, on_host
-        self._type = ElementType(name, dtype)
+        if layout not in LAYOUTS:
+            raise UnavailableError(f"{name} has the layout {layout}, which trtmatrix cannot fill or read")
+        self._type, self._layout = ElementType(name, dtype), LAYOUTS[layout]
         self._shape: tuple[int, ...] = (0,)
         self._used: np.ndarray[Any, Any] = np.empty(0, np.uint8)
         self.capacity = 0
@@ -35,13 +45,16 @@ class Buffer:
             self.capacity = size
 
     def reshape(self, shape: tuple[int, ...]) -> None:
-        size = math.prod(shape) * self._type.storage.itemsize
+        size = (
+            math.prod(self._layout.stored_shape(shape) if self._layout else shape)
+            * self._type.storage.itemsize
+        )
         self.reserve(size)
         self._shape, self._used = shape, self._host[:size]
 
     def stage(self, array: np.ndarray[Any, Any]) -> None:
         self.reshape(array.shape)
-        self._used[:] = self._type.encode(array)
+        self._used[:] = self._type.encode(self._layout.pack(array) if self._layout else array)
 
     def upload(self) -> None:
         if self._used.size and not self._on_host:
@@ -58,4 +71,7 @@ class Buffer:
             self._stream.fill(self._memory, self._type.poison)
 
     def read(self) -> np.ndarray[Any, Any]:
+        if self._layout:
+            stored = self._type.decode(self._used, self._layout.stored_shape(self._shape))
+            return self._layout.unpack(stored, self._shape)
         return self._type.decode(self._used, self._shape)

@@ -36,6 +36,8 @@ class LoadedEngine(Engine):
         self._network = Network.load(folder)
         self._plan_bytes = (folder / PLAN).stat().st_size
         self._dla_core = job.options.get("dla_core")
+        # A version-compatible engine holds host code. Only one that the user named or asked for may run it.
+        self._host_code = job.prebuilt or bool(job.options.get("version_compatible"))
         self._allows_tf32 = job.precision != "fp32" and find_gpu().capability >= (8, 0)
         self._contexts: WeakSet[ExecutionContext] = WeakSet()
         self._engine_per_context = self._network.has_profile and not release.shared_profiles
@@ -94,6 +96,8 @@ class LoadedEngine(Engine):
                 raise not_started("the runtime does not start") from None
             if self._dla_core is not None:
                 runtime.DLA_core = self._dla_core
+            if release.version_compatibility and self._host_code:
+                runtime.engine_host_code_allowed = True
             engine = runtime.deserialize_cuda_engine((self._folder / PLAN).read_bytes())
         if engine is None:
             raise RuntimeError(failure("the engine does not load", errors))

@@ -8,6 +8,10 @@ from typing import NamedTuple
 
 PLAN = "engine.plan"
 RUNTIME_CACHE = "runtime.cache"
+CALIBRATION_CACHE = "calibration.cache"
+TRTEXEC_CALIBRATION_CACHE = "calibration.trtexec.cache"
+"""The same scales, where trtexec would skip the other for its first line."""
+TRTEXEC = "trtexec.sh"
 _NETWORK = "network.json"
 
 

@@ -1,9 +1,8 @@
-"""The optimisation profile of a network with dynamic inputs."""
+"""The optimisation profiles of a network with dynamic inputs."""
 
 from __future__ import annotations
 
-from typing import Mapping, Sequence
-
+from ...shape_ranges import Ranges
 from ...tensors import Tensors
 from .library import trt
 
@@ -12,22 +11,33 @@ def inputs_of(network: trt.INetworkDefinition) -> list[trt.ITensor]:
     return [network.get_input(index) for index in range(network.num_inputs)]
 
 
+def outputs_of(network: trt.INetworkDefinition) -> list[trt.ITensor]:
+    return [network.get_output(index) for index in range(network.num_outputs)]
+
+
+def dynamic_ranges(network: trt.INetworkDefinition, ranges: Ranges, sample: Tensors) -> Ranges:
+    """Of the inputs that need one. An input whose values are a shape is fixed at the sample's values."""
+    return {
+        tensor.name: [sample[tensor.name].ravel().tolist()] * 3
+        if tensor.is_shape_tensor
+        else ranges[tensor.name]
+        for tensor in inputs_of(network)
+        if tensor.is_shape_tensor or -1 in tuple(tensor.shape)
+    }
+
+
 def make_profile(
-    builder: trt.Builder,
-    network: trt.INetworkDefinition,
-    ranges: Mapping[str, Sequence[Sequence[int]]],
-    sample: Tensors,
+    builder: trt.Builder, network: trt.INetworkDefinition, ranges: Ranges, sample: Tensors
 ) -> trt.IOptimizationProfile | None:
-    """None for a static network. An input whose values are a shape is fixed at the sample's values."""
-    dynamic = [tensor for tensor in inputs_of(network) if tensor.is_shape_tensor or -1 in tuple(tensor.shape)]
+    """None for a static network."""
+    dynamic = dynamic_ranges(network, ranges, sample)
     if not dynamic:
         return None
     profile = builder.create_optimization_profile()
-    for tensor in dynamic:
-        if tensor.is_shape_tensor:
-            values = sample[tensor.name].ravel().tolist()
-            profile.set_shape_input(tensor.name, values, values, values)
+    holds_shape = {tensor.name for tensor in inputs_of(network) if tensor.is_shape_tensor}
+    for name, (smallest, usual, largest) in dynamic.items():
+        if name in holds_shape:
+            profile.set_shape_input(name, smallest, usual, largest)
         else:
-            smallest, usual, largest = (tuple(shape) for shape in ranges[tensor.name])
-            profile.set_shape(tensor.name, smallest, usual, largest)
+            profile.set_shape(name, tuple(smallest), tuple(usual), tuple(largest))
     return profile

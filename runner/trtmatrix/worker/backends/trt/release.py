@@ -82,6 +82,10 @@ class Release(NamedTuple):
         return self._since(8, 6)
 
     @property
+    def version_compatibility(self) -> bool:
+        return self._since(8, 6) and not self.rtx
+
+    @property
     def named_parser_errors(self) -> bool:
         return self._since(10, 0)
 
@@ -105,14 +109,14 @@ class Release(NamedTuple):
         return self._since(10, 1)
 
     def precisions(self, capability: tuple[int, int], dla: bool) -> dict[str, list[str]]:
-        return precisions.of_tensorrt(capability, self._acts_like(), dla)
+        return precisions.of_tensorrt(capability, self.acts_like(), dla)
 
     def methods(self, precision: str) -> list[str]:
-        return precisions.tensorrt_methods(precision, self._acts_like())
+        return precisions.tensorrt_methods(precision, self.acts_like())
 
-    def _acts_like(self) -> tuple[int, int]:
+    def acts_like(self) -> tuple[int, int]:
         """TensorRT-RTX behaves like the newest TensorRT."""
         return precisions.NEWEST if self.rtx else self.version
 
     def _since(self, major: int, minor: int) -> bool:
-        return self._acts_like() >= (major, minor)
+        return self.acts_like() >= (major, minor)

@@ -40,10 +40,19 @@ class ByName(Bindings):
         for index in range(engine.num_io_tensors):
             name = engine.get_tensor_name(index)
             is_input = engine.get_tensor_mode(name) == trt.TensorIOMode.INPUT
-            yield Port(name, is_input, engine.get_tensor_dtype(name), engine.get_tensor_location(name))
+            dtype, location = engine.get_tensor_dtype(name), engine.get_tensor_location(name)
+            yield Port(name, is_input, dtype, location, engine.get_tensor_format(name))
+
+    def _range(self, engine: trt.ICudaEngine, name: str, profile: int) -> list[trt.Dims] | None:
+        dynamic = -1 in tuple(engine.get_tensor_shape(name))
+        return list(engine.get_tensor_profile_shape(name, profile)) if dynamic else None
 
     def _bind_input(self, context: trt.IExecutionContext, name: str, shape: tuple[int, ...]) -> bool:
-        if tuple(context.get_tensor_shape(name)) != shape and not context.set_input_shape(name, shape):
+        # After a change of profile, the shapes must be set even if they are the same.
+        stale = self._has_choice and -1 in tuple(context.engine.get_tensor_shape(name))
+        if (stale or tuple(context.get_tensor_shape(name)) != shape) and not context.set_input_shape(
+            name, shape
+        ):
             return False
         context.set_tensor_address(name, self.inputs[name].address)
         return True
