@@ -1,13 +1,12 @@
 """Prints the JSON Schema of results.json."""
 
-import json
-
+from trtmatrix.config.schema import Untitled, in_lines
 from trtmatrix.core.results import Results
 
 
 def schema_text() -> str:
-    schema = {"$schema": "https://json-schema.org/draft/2020-12/schema", **Results.model_json_schema()}
-    return json.dumps(schema, indent=1) + "\n"
+    schema = Results.model_json_schema(schema_generator=Untitled)
+    return in_lines({"$schema": Untitled.schema_dialect, **schema})
 
 
 if __name__ == "__main__":
