@@ -7,9 +7,10 @@ import pytest
 from tests.config.samples import matrix
 from trtmatrix.config.build import Build
 from trtmatrix.config.build_plan import options_for
+from trtmatrix.config.methods import method_of
 from trtmatrix.config.plan import expand, plan_cells
 from trtmatrix.worker.build_options import OPTIONS, too_new
-from trtmatrix.worker.precisions import NEWEST
+from trtmatrix.worker.precisions import NEWEST, of_tensorrt
 
 
 def releases(option):
@@ -68,6 +69,20 @@ def test_each_cell_gets_what_its_release_has_and_the_rest_is_told(load):
     assert len(planned("int8", NEWEST, "graph", "tensorrt-rtx")[1]) == 4
     options, notes = planned("fp32", (1, 32), "graph", "onnxruntime")
     assert (options, len(notes)) == ({}, 2)
+
+
+def test_newer_types_are_built_from_the_graph(load):
+    settings = load(matrix("precisions: [fp16, fp8]"))
+    for plan in plan_cells(settings, expand(settings)):
+        assert method_of(plan, of_tensorrt((9, 0), (10, 3), False), "", "", {"fp8"}) == "graph"
+
+
+@pytest.mark.parametrize(
+    ("files", "cause"),
+    [("{n: {fp16: m.onnx}}", "no model `n`"), ("{m: {int8: m.onnx}}", "no int8 cell")],
+)
+def test_a_file_that_no_cell_would_use(problems, files, cause):
+    assert cause in problems(matrix(environment=f"files: {files}"))[0]
 
 
 if __name__ == "__main__":

@@ -5,9 +5,13 @@ import pytest
 from onnx.reference import ReferenceEvaluator
 
 from tests.prepare.models import dataset, first_batch, normal, run, stage, variant, write_model
+from tests.worker.trt import models as trt_models
 from trtmatrix.core.errors import InputError
 from trtmatrix.graph.convert import ConversionError
 from trtmatrix.graph.ir_tools import infer_types
+from trtmatrix.graph.staging import stage_graph
+from trtmatrix.prepare.engines import stage_engine
+from trtmatrix.prepare.variants import kept_nodes
 
 RESIDUAL = """g (float[N,8,6,6] x) => (float[N,4] y) {
     c = Conv<pads=[1,1,1,1]>(x, k, b)  s = Add(c, x)  r = Relu(s)  f = Flatten(r)
@@ -152,4 +156,20 @@ def test_the_users_own_file(cache, tmp_path):
     with pytest.raises(InputError, match=r"files\.fp8: its outputs are z"):
         variant(cache, path, "fp8", files={"fp8": str(make("b", output="z"))})
     with pytest.raises(InputError, match="keep_io_types"):
-        variant(cache, path, "fp16", files={"fp16": str(make("c", "float16"))})
+        variant(cache, path, "fp16", files={"fp16": str(make("c", "double"))})
+
+
+def test_kept_nodes_by_name_type_and_pattern(cache, tmp_path):
+    onnx.save(trt_models.mixed_types(), tmp_path / "m.onnx")
+    graph = stage_graph(tmp_path / "m.onnx", cache)
+    assert kept_nodes("m", ["Add_0", "Mul", "Red*_3"], graph, cache) == ["Add_0", "Mul_2", "ReduceSum_3"]
+
+
+def test_an_engine_loses_its_header_and_another_file_is_refused(cache, tmp_path):
+    file, plan = tmp_path / "m.engine", b"ftrt" + bytes(99)
+    file.write_bytes(b'\x0c\0\0\0{"dla": "1"}' + plan)
+    staged, core = stage_engine(file, cache)
+    assert (staged.read_bytes(), core) == (plan, 1)
+    file.write_bytes(bytes(99))
+    with pytest.raises(InputError, match="no TensorRT engine"):
+        stage_engine(file, cache)

@@ -11,6 +11,7 @@ from trtmatrix.judge.determinism import ProcessRuns
 from trtmatrix.runtime.context import RunContext
 from trtmatrix.runtime.ready import ReadyCell
 from trtmatrix.runtime.runner import Facts, ModelRunner
+from trtmatrix.runtime.tested import tested_files
 from trtmatrix.worker.repeats import Run
 
 
@@ -32,7 +33,13 @@ def execute(
     # Only a worker that had the device to itself can be blamed for running out of memory.
     if result.failure and result.failure.cause == "memory":
         result, execution = _attempt(context, cell, expected, alone=True)
-    return result.replace(findings=[*cell.findings, *result.findings]), execution
+    built = context.builds.build(cell, 0).folder if result.figures.build else None
+    figures = result.figures.replace(tested=tested_files(cell, built, context.cache))
+    if cell.job.prebuilt:
+        figures = figures.replace(method=None)
+        if result.failure and not built:  # A damaged file can crash the runtime that reads it.
+            result = ended("execution", result.failure.replace(cause="unavailable"))
+    return result.replace(figures=figures, findings=[*cell.findings, *result.findings]), execution
 
 
 def repeat(

@@ -37,7 +37,10 @@ def settle_disputes(
     context: RunContext, cells: Sequence[CheckedCell], group: Sequence[CheckedCell]
 ) -> list[CheckedCell]:
     """`cells` are those of one precision in `group`. They come back judged by the truth that stands."""
-    wrong = sorted((cell for cell in cells if cell.is_wrong), key=lambda cell: cell.baseline is not None)
+    wrong = sorted(
+        (cell for cell in cells if cell.is_wrong),
+        key=lambda cell: (cell.ready.job.prebuilt, cell.baseline is not None),
+    )
     if not wrong or any(_vouches(other, wrong[0]) for other in group):
         return list(cells)
     accused, unanimous = wrong[0], len(wrong) == len(cells) > 1 and _agree(cells)
@@ -48,7 +51,9 @@ def settle_disputes(
             else list(cells)
         )
     # Cutting takes a build for each step, which for one slow builder's word alone is too dear.
-    if not unanimous and accused.ready.environment.description.builds == "timed":
+    if accused.ready.job.prebuilt or (
+        not unanimous and accused.ready.environment.description.builds == "timed"
+    ):
         return list(cells)
     # Without doubt about the reference, these two would read "fixed" and "every release is wrong".
     grave = unanimous or (accused.ready.plan.is_only_baseline and len(wrong) < len(cells))

@@ -14,7 +14,7 @@ from trtmatrix.cli.options import Verbose
 from trtmatrix.cli.streams import make_forgiving
 from trtmatrix.core.errors import InputError, UnavailableError
 
-_COMMANDS = ("run", "init", "plan", "doctor", "report", "explain", "bisect", "schedule", "clean")
+_COMMANDS = ("run", "init", "plan", "doctor", "report", "explain", "bisect", "export", "schedule", "clean")
 _BAD_INPUT, _UNDECIDED = 2, 3
 
 app = typer.Typer(

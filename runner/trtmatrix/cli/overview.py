@@ -138,9 +138,9 @@ def _cache_row() -> tuple[str, str, str]:
 
 
 def _downloads(settings: Settings, cells: list[CellId], survey: Survey) -> Iterator[str]:
-    for name, precision in _each((cell.model, cell.precision) for cell in cells):
-        model = settings.models[name]
-        paths = (model.path, model.files.get(precision, ""))
+    for plan in plan_cells(settings, cells):
+        model = plan.model
+        paths = (model.path, plan.file or "")
         yield from (f"model {path}, unless cached" for path in paths if path.startswith("hf://"))
         if is_tensorflow(model.path):
             yield "TensorFlow and tf2onnx for conversion, unless cached"

@@ -5,7 +5,7 @@ from typing import Any
 
 from trtmatrix.config.plan import CellPlan
 from trtmatrix.core.cells import Method
-from trtmatrix.worker.build_options import OPTIONS, Option, given, strongly_typed
+from trtmatrix.worker.build_options import OPTIONS, Option, entry_for, given, strongly_typed
 from trtmatrix.worker.precisions import NEWEST, Version
 
 _COARSER = ("fp32", "tf32", "fp16", "bf16", "int8", "fp8")
@@ -44,6 +44,18 @@ def options_for(
         else:
             kept[name] = value
     return kept, notes
+
+
+def types_not_set(options: Mapping[str, Any], inputs: dict[str, str], outputs: dict[str, str]) -> list[str]:
+    """With strong typing. `inputs` and `outputs` hold the graph's NumPy types."""
+    return [
+        f"'{name}' stays {dtype}, whatever `build.{key}` says. {_IN_THE_GRAPH}"
+        for key, ports in (("input_formats", inputs), ("output_formats", outputs))
+        for name, dtype in ports.items()
+        if (wanted := (entry_for(name, options.get(key, {})) or "").partition(":")[0])
+        and wanted.startswith("int") == dtype.startswith("int")
+        and wanted.replace("fp", "float") != dtype
+    ]
 
 
 def _takes(plan: CellPlan, name: str) -> bool:

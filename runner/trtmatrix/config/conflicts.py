@@ -3,6 +3,7 @@
 These read the document, so that they still speak when other parts of it are broken.
 """
 
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, get_args
@@ -10,9 +11,10 @@ from typing import Any, get_args
 from pydantic import ValidationError
 
 from trtmatrix.config import releases
+from trtmatrix.config.paths import is_engine
 from trtmatrix.config.plan import baseline_of
 from trtmatrix.config.section import suggest
-from trtmatrix.config.settings import Environment, Settings
+from trtmatrix.config.settings import TENSORFLOW_BACKENDS, Environment, Settings
 from trtmatrix.core.cells import DEFAULT_SHAPE
 from trtmatrix.core.results import FindingKind
 
@@ -21,6 +23,7 @@ MAX_CELLS = 10_000
 Problem = tuple[tuple[str | int, ...], str]
 
 _FINDING_KINDS = get_args(FindingKind)
+_USUAL_PRECISIONS = Settings.model_fields["precisions"].default
 
 
 def check(document: dict[str, Any]) -> Iterator[Problem]:
@@ -29,6 +32,9 @@ def check(document: dict[str, Any]) -> Iterator[Problem]:
     for name, environment in environments.items():
         for key, message in _conflicts(environment) if environment else ():
             yield ("environments", name, *key.split(".")), message
+        for key, given in environment.files.items() if environment else ():
+            if problem := _unused(document, models, key, list(given)):
+                yield ("environments", name, "files", key), problem
     for name, model in models.items():
         files = [precision.lower() for precision in _named(model.get("files"))]
         if len(set(files)) < len(files):
@@ -36,13 +42,21 @@ def check(document: dict[str, Any]) -> Iterator[Problem]:
     yield from _baselines(document, {name: valid or Environment() for name, valid in environments.items()})
     yield from _waivers(document.get("accept"), models, list(environments))
 
-    precisions = _count(document.get("precisions")) or len(Settings.model_fields["precisions"].default)
+    precisions = _count(document.get("precisions")) or len(_USUAL_PRECISIONS)
     cells = len(environments) * sum(
         (_count(model.get("precisions")) or precisions) * (len(_named(model.get("shapes"))) or 1)
         for model in models.values()
     )
     if cells > MAX_CELLS:
         yield ("models",), f"The matrix has {cells:,} cells, and the limit is {MAX_CELLS:,}. Split the file."
+
+
+def _unused(document: dict[str, Any], models: dict[str, Any], name: str, given: list[str]) -> str | None:
+    if name not in models:
+        return f"There is no model `{name}`. {suggest(name, models)}"
+    run = models[name].get("precisions") or document.get("precisions") or _USUAL_PRECISIONS
+    unused = [precision for precision in given if not re.search(rf"(?i)\b{precision}\b", str(run))]
+    return f"{name} has no {unused[0]} cell to use this. Add it to `precisions`." if unused else None
 
 
 def _conflicts(environment: Environment) -> Iterator[tuple[str, str]]:
@@ -67,6 +81,9 @@ def _conflicts(environment: Environment) -> Iterator[tuple[str, str]]:
     )
     if environment.method == "flags" and typed_graphs:
         yield "method", f"{backend} takes its precision from the graph. Write `graph`, or remove this."
+    for file in (file for files in environment.files.values() for file in files.values()):
+        if backend in TENSORFLOW_BACKENDS or (is_engine(file) and backend == "onnxruntime"):
+            yield "files", f"{backend} cannot run {file}. Remove it."
     if backend != "tensorrt" and environment.build.dla_core is not None:
         yield "build.dla_core", "Only the tensorrt backend runs on a DLA. Remove this."
 

@@ -15,13 +15,9 @@ from trtmatrix.config import releases
 from trtmatrix.config.document import Source
 from trtmatrix.config.section import closest
 
-_ENGINE = "A built engine runs only on the release that built it. Give the ONNX model that it came from."
 _REFUSED_MODELS = {
     ".uff": "TensorRT 10 removed UFF. Give the frozen .pb or the SavedModel that this file came from.",
     ".caffemodel": "TensorRT 10 removed the Caffe parser. Convert the model to ONNX.",
-    ".engine": _ENGINE,
-    ".plan": _ENGINE,
-    ".trt": _ENGINE,
 }
 
 
@@ -46,6 +42,10 @@ def existing(text: str, folder: Path) -> Path:
 
 
 def model_path(text: str, folder: Path) -> str:
+    if is_engine(text):
+        raise ValueError(
+            "Give the ONNX model that it came from here, and the engine in an environment's `files:`."
+        )
     if reason := _REFUSED_MODELS.get(Path(text).suffix.lower()):
         raise ValueError(reason)
     if "://" not in text:
@@ -53,6 +53,14 @@ def model_path(text: str, folder: Path) -> str:
     if not re.fullmatch(r"(?i)hf://[^/]+/.+", text):
         raise ValueError(f"`{text}` cannot be fetched. Write `hf://org/repo/file.onnx`, or download it.")
     return f"hf{text[2:]}"
+
+
+def is_engine(path: str) -> bool:
+    return Path(path).suffix.lower() in (".engine", ".plan", ".trt", ".rt")
+
+
+def _graph_or_engine(text: str, folder: Path) -> str:
+    return str(existing(text, folder)) if is_engine(text) else model_path(text, folder)
 
 
 def program(text: str, folder: Path) -> str:
@@ -121,6 +129,7 @@ def _beside_the_file(locate: Callable[[str, Path], object]) -> BeforeValidator:
 
 File = Annotated[Path, _beside_the_file(existing)]
 ModelPath = Annotated[str, _beside_the_file(model_path)]
+GraphOrEngine = Annotated[str, _beside_the_file(_graph_or_engine)]
 Program = Annotated[str, _beside_the_file(program)]
 Plugin = Annotated[str, _beside_the_file(_plugin)]
 Volume = Annotated[str, _beside_the_file(_volume)]

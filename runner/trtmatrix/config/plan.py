@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
+from trtmatrix.config.paths import is_engine
 from trtmatrix.config.settings import Determinism, Environment, Gates, Model, Settings, Waiver
 from trtmatrix.core.cells import DEFAULT_SHAPE, CellId
 from trtmatrix.core.errors import InputError
@@ -29,12 +30,22 @@ class CellPlan:
 
     @property
     def file(self) -> str | None:
-        """The user's own graph for this precision."""
-        return self.model.files.get(self.id.precision)
+        """The user's own graph or engine for this precision."""
+        return self.environment_file or self.model.files.get(self.id.precision)
+
+    @property
+    def environment_file(self) -> str | None:
+        return self.environment.files.get(self.id.model, {}).get(self.id.precision)
+
+    @property
+    def prebuilt(self) -> bool:
+        return is_engine(self.environment_file or "")
 
     @property
     def required(self) -> list[CheckName]:
         required: list[CheckName] = ["execution", "accuracy", "determinism", "precision"]
+        if self.model.profiles:
+            required.append("profile")
         if self.baseline:
             required.append("baseline")
         if self.baseline and self.gates.latency is not None and not self.waives("slower"):
@@ -128,7 +139,7 @@ def expand(settings: Settings, only: str | None = None) -> list[CellId]:
     ]
     if only is None:
         return cells
-    chosen = {cell for cell in cells if _matches(cell, only)}
+    chosen = {cell for cell in cells if matches(cell, only)}
     if not chosen:
         raise InputError(f"--only {only} matches no cell. Cells are named like {cells[0]}.")
     return with_baselines(settings, chosen)
@@ -146,7 +157,7 @@ def with_baselines(settings: Settings, cells: Iterable[CellId]) -> list[CellId]:
     return [cell for cell in expand(settings) if cell in chosen]
 
 
-def _matches(cell: CellId, pattern: str) -> bool:
+def matches(cell: CellId, pattern: str) -> bool:
     """A pattern names any run of whole parts: `fp16`, `trt-10*/fp16`, `encoder/*/b8`."""
     name = f"/{cell}/"
     return f"/{pattern}/" in name or fnmatchcase(name.lower(), f"*/{pattern.lower()}/*")

@@ -159,16 +159,20 @@ class Model(Section):
     labels: File | None = None
     calibration: _Data | None = None
     shapes: dict[Name, Shapes] = {}
-    profile: dict[str, Range] = {}
+    profile: Many[dict[str, Range]] = ()
     precisions: _Precisions | None = None
     files: dict[_Precision, ModelPath] = {}
     """The user's own model for a precision, instead of a converted one."""
     keep_fp32: Many[Text] = ()
-    """Nodes that stay in FP32 in the fp16 and bf16 cells."""
+    """Nodes that stay in FP32 in the fp16 and bf16 cells: names, operator types or patterns with `*`."""
     tolerances: dict[str, Tolerance] = {}
     metrics: Many[Annotated[Metric, values.typed(_metric), values.OrText]] = ()
     seed: NonNegativeInt = 0
     tensorflow: TensorFlowGraph = TensorFlowGraph()
+
+    @property
+    def profiles(self) -> list[dict[str, Range]]:
+        return list(filter(None, self.profile))
 
     @property
     def scored_by(self) -> tuple[Metric, ...]:
@@ -211,6 +215,8 @@ class Environment(Section):
     threads: PositiveInt = 1
     """CPU threads per inference."""
     build: Build = Build()
+    files: dict[Name, dict[_Precision, paths.GraphOrEngine]] = {}
+    """By model and precision: a built engine, or a graph for this environment only."""
 
     @property
     def on_gpu(self) -> bool:

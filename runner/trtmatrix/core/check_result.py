@@ -29,6 +29,7 @@ class Figures(Record):
     determinism: dict[ProbeName, Probe] | None = None
     latency: Latency | None = None
     audit: Audit | None = None
+    tested: dict[str, tuple[str, str]] | None = None
 
 
 class CheckResult(Record):

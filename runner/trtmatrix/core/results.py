@@ -31,7 +31,7 @@ FindingKind = Literal[
     "history-step",
 ]
 WRONG: tuple[FindingKind, ...] = ("inaccurate", "non-finite")
-CheckName = Literal["execution", "accuracy", "baseline", "determinism", "latency", "precision"]
+CheckName = Literal["execution", "accuracy", "baseline", "determinism", "latency", "precision", "profile"]
 Stage = Literal["start", "convert", "build", "load", "inference"]
 Cause = Literal[
     "error", "crash", "hang", "memory", "fallback", "unsupported", "wrong-format", "unavailable", "optional"
@@ -278,6 +278,8 @@ class Cell(Record):
     layer_changes: list[LayerChange] = []
     explanations: list[Explanation] = []
     findings: list[Finding] = []
+    tested: dict[str, tuple[str, str]] = {}
+    """The files for `export`, each with its place in the cache and its digest."""
 
     @property
     def id(self) -> CellId:

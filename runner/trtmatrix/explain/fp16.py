@@ -160,7 +160,7 @@ class _Remedy:
         cell, keep = self._cell, (*self._model.keep_fp32, *nodes)
         self._session.deadline.seconds_left()
         if cell.job.method == "flags":
-            return replace(cell.job, keep_fp32=list(keep))
+            return replace(cell.job, keep_fp32=[*cell.job.keep_fp32, *nodes])
         remove(self._variants)
         model, scratch = self._model.model_copy(update={"keep_fp32": keep}), Cache(self._variants)
         graph = variant_of(

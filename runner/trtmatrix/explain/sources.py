@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 
+from trtmatrix.config.paths import is_engine
 from trtmatrix.core.errors import InputError
 from trtmatrix.core.results import Cell
 from trtmatrix.prepare.materials import Materials
@@ -42,7 +43,10 @@ def _digests(materials: Materials, cell: Cell) -> dict[str, str]:
     dataset, digests = materials.dataset(name, shape), {}
     if not dataset.synthetic:  # Those follow from the model and the stored settings.
         digests[f"the inputs or expected outputs of {name} ({shape})"] = dataset.digest
-    if cell.precision in model.files:
+    if file := materials.settings.environments[cell.environment].files.get(name, {}).get(cell.precision):
+        if not is_engine(file):
+            digests[f"the file {Path(file).name} of {cell.environment}"] = materials.given(name, file).digest
+    elif cell.precision in model.files:
         digests[f"the {cell.precision} file of {name}"] = materials.variant(
             name, cell.precision, shape
         ).digest

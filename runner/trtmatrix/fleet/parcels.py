@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+from trtmatrix.config.paths import is_engine
 from trtmatrix.config.settings import Data, Environment, Function, Images, Model
 from trtmatrix.core.errors import UnavailableError
 from trtmatrix.fleet.parts import Order
@@ -27,11 +28,16 @@ def pack(materials: Materials, order: Order) -> Order:
     ((name, model),) = order.settings.models.items()
     model = _self_contained(materials, name, model)
     files = {f"models.{name}": list(_model_files(model, materials.model(name)))}
-    for key, environment in order.settings.environments.items():
+    environments = {
+        key: _with_graphs(materials, name, each) for key, each in order.settings.environments.items()
+    }
+    for key, environment in environments.items():
         files[f"environments.{key}"] = _environment_files(environment)
     return order.model_copy(
         update={
-            "settings": order.settings.model_copy(update={"models": {name: model}}),
+            "settings": order.settings.model_copy(
+                update={"models": {name: model}, "environments": environments}
+            ),
             "digest": materials.model(name).digest,
             "files": {
                 section: {str(file): content_digest(file) for path in paths for file in _below(path)}
@@ -72,6 +78,14 @@ def _self_contained(materials: Materials, name: str, model: Model) -> Model:
     return model.model_copy(update=update)
 
 
+def _with_graphs(materials: Materials, name: str, environment: Environment) -> Environment:
+    files = {
+        precision: file if is_engine(file) else str(materials.given(name, file).path)
+        for precision, file in environment.files.get(name, {}).items()
+    }
+    return environment.model_copy(update={"files": {name: files} if files else {}})
+
+
 def _generated(source: Function, cache: Cache) -> Path:
     with spooled(source, cache) as items:
         return (
@@ -108,7 +122,19 @@ def _samples(data: Data | None, role: str, names: list[str], *others: Data | Non
 
 def _environment_files(environment: Environment) -> list[Path]:
     """What is not on this machine is taken to be on the node, or inside the environment."""
-    named = (environment.build.timing_cache or "", *environment.build.plugins, *environment.packages)
+    build, given = (
+        environment.build,
+        [Path(file) for files in environment.files.values() for file in files.values()],
+    )
+    data = [data for file in given if not is_engine(str(file)) for data in file.parent.glob("*.data")]
+    named = (
+        build.timing_cache or "",
+        build.calibration_cache or "",
+        *build.plugins,
+        *environment.packages,
+        *given,
+        *data,
+    )
     return [Path(path) for path in named if str(path).startswith("/") and Path(path).exists()]
 
 

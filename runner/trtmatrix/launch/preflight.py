@@ -2,10 +2,12 @@
 
 import platform
 
+from trtmatrix.config.releases import numbers
 from trtmatrix.config.settings import Environment
 from trtmatrix.core.errors import UnavailableError
 from trtmatrix.launch import catalogue, host, jetson, wheels
 from trtmatrix.launch.catalogue import Entry, Obstacle, Risk
+from trtmatrix.launch.resolution import pinned
 
 
 def check(environment: Environment) -> list[str]:
@@ -37,7 +39,7 @@ def release_obstacles(environment: Environment) -> list[Obstacle]:
     if entry is None:
         wheel = wheels.entry_of(environment)
         return wheel.gpu_obstacles(host.gpu_of(environment)) if wheel else []
-    found = entry.obstacles(host.gpu_of(environment))
+    found = entry.obstacles(host.gpu_of(environment)) + _provider_obstacles(environment, entry)
     if environment.tensorrt == "latest":
         here = catalogue.minor_release(entry.tensorrt)
         newest = catalogue.minor_release(catalogue.offered(environment.backend)[-1].tensorrt)
@@ -45,6 +47,22 @@ def release_obstacles(environment: Environment) -> list[Obstacle]:
             text = f"`latest` is TensorRT {here} here, because this GPU or driver cannot run {newest}."
             found.append(Obstacle(Risk.SMALL, text))
     return found
+
+
+def _provider_obstacles(environment: Environment, entry: Entry) -> list[Obstacle]:
+    """ONNX Runtime's wheels load one major release of TensorRT. None up to 1.32 loads 11."""
+    wheel = numbers(pinned(environment.packages).get("onnxruntime-gpu", ""))[:2]
+    needed = 8 if wheel < (1, 18) else 10
+    others = any("tensorrt" in package for package in environment.packages)
+    if (
+        environment.provider != "tensorrt"
+        or others
+        or not (1, 0) < wheel <= (1, 32)
+        or numbers(entry.tensorrt)[0] == needed
+    ):
+        return []
+    text = f"onnxruntime-gpu 1.{wheel[1]} loads TensorRT {needed}, and {entry.image} has {entry.tensorrt}."
+    return [Obstacle(Risk.CERTAIN, f"{text} Choose another image, or build ONNX Runtime from source.")]
 
 
 def host_obstacles(environment: Environment) -> list[Obstacle]:

@@ -8,6 +8,7 @@ from importlib.metadata import version
 from trtmatrix.checks.accuracy.check import check_accuracy, compute_ahead
 from trtmatrix.checks.accuracy.expectation import Expectation, expectation_of
 from trtmatrix.checks.checked import CheckedCell
+from trtmatrix.checks.edges import check_edges
 from trtmatrix.checks.execution import Execution, execute
 from trtmatrix.core.check_result import CheckResult, ended, failed_once
 from trtmatrix.core.errors import FailureError, UnavailableError
@@ -42,7 +43,7 @@ class _Alone(Record, ser_json_inf_nan="constants"):
 
 def run_cell(context: RunContext, cell: ReadyCell) -> CheckedCell | tuple[CheckResult, ...]:
     """Builds it and checks it alone. For a cell that cannot go on, only the results."""
-    expected, wanted = expectation_of(context, cell), cell.plan.determinism.builds
+    expected, wanted = expectation_of(context, cell), 1 if cell.job.prebuilt else cell.plan.determinism.builds
     journal, key = Journal(cell.scratch / CHECKED, _Alone), key_of(cell)
     early = in_background(partial(_build, context, cell, wanted))
     if (alone := journal.read(key)) is None:
@@ -60,6 +61,8 @@ def run_cell(context: RunContext, cell: ReadyCell) -> CheckedCell | tuple[CheckR
     if alone.execution is None:
         return alone.results
     checked = CheckedCell(cell, expected, alone.execution, alone.limits, alone.results)
+    if cell.plan.model.profiles:
+        checked = checked.adding(check_edges(context, cell, expected))
     try:
         return replace(checked, builds=_build(context, cell, wanted or (2 if checked.faults else None)))
     except FailureError as error:

@@ -37,8 +37,8 @@ def stage(materials: Materials, plans: Sequence[CellPlan]) -> None:
                     load_function(metric.python, metric.function)
             if model.calibration and "int8" in precisions:
                 materials.calibration(name, shape)
-            for precision in precisions & model.files.keys():
-                materials.variant(name, precision, shape)
+            for plan in group:
+                materials.check(plan)
         except InputError as error:
             return error.problems
         return ()

@@ -1,15 +1,18 @@
 """A run's models, data sets and precision variants, each made once and on demand."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
+from trtmatrix.config.plan import CellPlan
 from trtmatrix.config.settings import Settings
 from trtmatrix.core.cells import Precision
 from trtmatrix.core.log import Progress
 from trtmatrix.core.threads import once
 from trtmatrix.graph.staged import Dataset, Graph, StagedModel
+from trtmatrix.prepare.engines import check_calibration_cache, stage_engine
 from trtmatrix.prepare.inputs import Trials, stage_calibration, stage_inputs, untried
-from trtmatrix.prepare.model import stage_model
-from trtmatrix.prepare.variants import variant_of
+from trtmatrix.prepare.model import blaming, stage_model
+from trtmatrix.prepare.variants import given_graph, kept_nodes, variant_of
 from trtmatrix.store.cache import Cache
 
 
@@ -35,13 +38,40 @@ class Materials:
         model = self.settings.models[name]
         return stage_calibration(name, model, self.model(name), self.dataset(name, shape), self.cache)
 
-    def variant(self, name: str, precision: Precision, shape: str) -> Graph:
-        """The model with the precision in its graph. Raises ConversionError."""
-        return self._variant(name, precision, shape if precision == "int8" else "")
+    def variant(self, name: str, precision: Precision, shape: str, keep: tuple[str, ...] = ()) -> Graph:
+        """The model with the precision in its graph, and `keep` in FP32 too. Raises ConversionError."""
+        return self._variant(name, precision, shape if precision == "int8" else "", keep)
 
     @once
-    def _variant(self, name: str, precision: Precision, shape: str) -> Graph:
+    def given(self, name: str, file: str) -> Graph:
+        return given_graph(file, self.model(name), self.cache, self.progress)
+
+    @once
+    def engine(self, file: str) -> tuple[Path, int | None]:
+        return stage_engine(Path(file), self.cache)
+
+    def check(self, plan: CellPlan) -> None:
+        """Raises InputError for the files and names that this cell's build would use."""
+        (name, environment, precision, shape), staged = plan.id, self.model(plan.id.model)
+        graph = staged.graph
+        if file := plan.environment_file:
+            with blaming(environment, f"files.{name}.{precision}", "environments"):
+                if plan.prebuilt:
+                    self.engine(file)
+                    return
+                graph = self.given(name, file)
+        elif plan.file:
+            self.variant(name, precision, shape)
+        if precision == "int8" and (scales := plan.environment.build.calibration_cache):
+            with blaming(environment, "build.calibration_cache", "environments"):
+                check_calibration_cache(scales, staged)
+        if precision in ("fp16", "bf16") and graph and (not plan.file or plan.environment.method == "flags"):
+            kept_nodes(name, plan.model.keep_fp32, graph, self.cache)
+
+    @once
+    def _variant(self, name: str, precision: Precision, shape: str, keep: tuple[str, ...]) -> Graph:
         model, staged = self.settings.models[name], self.model(name)
+        model = model.model_copy(update={"keep_fp32": (*model.keep_fp32, *keep)})
         return variant_of(
             name, model, staged, precision, lambda: self.calibration(name, shape), self.cache, self.progress
         )

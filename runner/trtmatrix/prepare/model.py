@@ -32,9 +32,9 @@ def stage_onnx(address: str, cache: Cache, progress: Progress) -> Graph:
 
 
 @contextmanager
-def blaming(name: str, setting: str) -> Iterator[None]:
+def blaming(name: str, setting: str, section: str = "models") -> Iterator[None]:
     """Starts each problem with the setting that it comes from, unless an inner block has."""
-    prefix = f"models.{name}."
+    prefix = f"{section}.{name}."
     try:
         yield
     except InputError as error:

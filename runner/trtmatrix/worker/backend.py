@@ -40,7 +40,7 @@ class Job:
     """One cell, as a worker sees it."""
 
     model: str
-    """An ONNX file, a SavedModel folder for the TensorFlow backends, or the user's engine as a .plan."""
+    """An ONNX file, a SavedModel folder for the TensorFlow backends, or a `prebuilt` engine."""
     precision: str
     method: str
     """`graph`: the model already holds the precision's types. `flags`: the backend applies it."""
@@ -62,7 +62,7 @@ class Job:
 
     @property
     def prebuilt(self) -> bool:
-        return self.model.endswith(".plan")
+        return "prebuilt" in self.options
 
     @property
     def all_profiles(self) -> list[dict[str, list[list[int]]]]:

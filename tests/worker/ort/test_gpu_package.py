@@ -30,4 +30,4 @@ def test_no_driver_is_the_hosts_fault_and_a_missing_library_is_named(
 
         with pytest.raises(FailureError, match=f"did not start.*{cause}") as raised:
             worker.call("load", job=job, folder=tmp_path)
-        assert raised.value.failure.cause == "fallback"
+        assert raised.value.failure.cause == ("unavailable" if "cannot open" in cause else "fallback")

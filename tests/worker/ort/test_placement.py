@@ -71,3 +71,9 @@ def test_a_real_provider_that_starts_and_takes_no_node(job, tmp_path, monkeypatc
 
 def test_a_build_sees_both_ends_of_the_profile(job):
     assert [feed["x"].shape for feed in feeds.spanning(job)] == [(1, 16), (4, 16), (2, 16)]
+
+
+def test_the_tensorrt_provider_gets_the_range_and_no_precision_flag():
+    job = Job("m", "fp16", "graph", {"x": [[1, 4], [2, 4], [8, 4]]}, options={"tactic_sources": ["-cudnn"]})
+    assert providers.settings(providers.TENSORRT, job) == {"trt_tactic_sources": "-CUDNN"}
+    assert providers.shape_range(job)["trt_profile_max_shapes"] == "x:8x4"

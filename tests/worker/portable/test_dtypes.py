@@ -4,6 +4,7 @@ import pytest
 from tests.worker.portable import worker
 
 ElementType = worker("backends.trt.dtypes").ElementType
+LAYOUTS = worker("backends.trt.layouts").LAYOUTS
 
 
 def through(name, array):
@@ -50,3 +51,15 @@ def test_bf16_poison_is_float32_poison():
 def test_a_type_without_an_array_form_is_unsupported():
     with pytest.raises(worker("backend").UnsupportedError, match="y is FP8"):
         ElementType("y", "FP8")
+
+
+def test_layouts_are_nvidias():
+    array = np.arange(2 * 5 * 3 * 4).reshape(2, 5, 3, 4)
+    assert (
+        LAYOUTS["CHW4"].pack(array)[1, 1, 2, 3, 0]
+        == LAYOUTS["HWC8"].pack(array)[1, 2, 3, 0, 4]
+        == array[1, 4, 2, 3]
+    )
+    for layout in filter(None, LAYOUTS.values()):
+        stored = layout.pack(array).ravel().reshape(layout.stored_shape(array.shape))
+        assert (layout.unpack(stored, array.shape) == array).all()

@@ -46,16 +46,21 @@ def test_builds_every_kind_of_model(rtx):
         assert built["engine_bytes"] == (folder / "engine.plan").stat().st_size > 0
 
 
-def test_reports_the_settings_in_effect(rtx):
-    tuned = rtx.build(
-        rtx.job(models.dense(), "tf32", options={"workspace": 1 << 28, "optimization_level": 1})
-    )
-    assert tuned["options"] == {
+def test_reports_the_settings_in_effect_and_the_line_that_builds_the_same(rtx):
+    options = {"workspace": 1 << 28, "optimization_level": 1, "max_aux_streams": 0, "sparsity": True}
+    options["tactic_sources"] = ["-jit_convolutions"]
+    profiles = [{"x": [[rows, 256]] * 3} for rows in (1, 8)]
+    job = rtx.job(models.dense(rows="n"), "tf32", options=options, profile=profiles[0], profiles=profiles)
+    assert rtx.worker().call("build", job=job, folder=rtx.folder)["options"] == {
         "typing": "strong",
         "workspace": str(1 << 28),
         "optimization_level": "1",
-        "flags": "TF32",
+        "max_aux_streams": "0",
+        "tactic_sources": "-jit_convolutions",
+        "flags": "SPARSE_WEIGHTS TF32",
     }
+    line = set((rtx.folder / "trtexec.sh").read_text().split())
+    assert line > {"--profile=1", "--maxShapes=x:8x256", "--memPoolSize=workspace:256"}
 
 
 def test_a_parser_error_names_the_node(rtx):

@@ -168,7 +168,7 @@ def _needs_verdict(cell: TimedCell, baseline: TimedCell) -> bool:
 
 def _builds_vary(cell: TimedCell) -> bool:
     """Builds that were equal byte for byte share a folder."""
-    kept = cell.checked.ready.environment.description.builds != "none"
+    kept = cell.checked.ready.environment.description.builds != "none" and not cell.checked.ready.job.prebuilt
     return kept and (len(cell.builds) == 1 or len(set(cell.builds)) > 1)
 
 

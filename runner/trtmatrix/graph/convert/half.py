@@ -2,12 +2,10 @@
 
 from collections import Counter
 from collections.abc import Collection
-from difflib import get_close_matches
 
 import numpy as np
 import onnx_ir as ir
 
-from trtmatrix.core.errors import InputError
 from trtmatrix.graph.convert import AlreadyConvertedError, ConversionError, editor_at, flatten
 from trtmatrix.graph.convert.half_plan import FLOAT, GUARDS, LARGEST, operands, plan, results
 from trtmatrix.graph.editor import Editor, replace_output
@@ -20,7 +18,8 @@ _BF16_OPSETS = {"Pow": 15, "BatchNormalization": 15} | dict.fromkeys(
 
 
 def to_half(model: ir.Model, dtype: ir.DataType, keep: Collection[str]) -> None:
-    flatten(model, _kept_nodes(model, keep))
+    keep = set(keep)
+    flatten(model, [node for node in model.graph.all_nodes() if node.name in keep])
     weights: Counter[ir.DataType] = Counter()
     for value in values(model):
         if (
@@ -39,15 +38,6 @@ def to_half(model: ir.Model, dtype: ir.DataType, keep: Collection[str]) -> None:
         raise AlreadyConvertedError
     _Lowering(editor, dtype).run(lowered)
     editor.drop_unused_constants()
-
-
-def _kept_nodes(model: ir.Model, keep: Collection[str]) -> list[ir.Node]:
-    nodes = {node.name or "": node for node in model.graph.all_nodes()}
-    for name in keep:
-        if name not in nodes:
-            hint = "".join(f" Did you mean '{close}'?" for close in get_close_matches(name, nodes, 1))
-            raise InputError(f"the model has no node '{name}'.{hint}")
-    return [nodes[name] for name in keep]
 
 
 def _opset_for(model: ir.Model, dtype: ir.DataType) -> int:

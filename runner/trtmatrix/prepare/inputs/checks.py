@@ -8,6 +8,8 @@ from trtmatrix.config.section import suggest
 from trtmatrix.config.settings import Metric, Model
 from trtmatrix.graph.staged import Dataset, StagedModel
 from trtmatrix.prepare.inputs.shapes import fits, show
+from trtmatrix.prepare.profiles import as_numbers, shapes_of
+from trtmatrix.worker.shape_ranges import best_for
 
 Problem = tuple[str, str]
 """The setting, and what is wrong with it."""
@@ -21,7 +23,7 @@ def against_model(model: Model, staged: StagedModel) -> Iterator[Problem]:
         for name in (metric.output, metric.scores, metric.classes, metric.count)
     ]
     for setting, role, named, known in (
-        ("profile", "input", list(model.profile), inputs),
+        ("profile", "input", [name for profile in model.profiles for name in profile], inputs),
         ("tolerances", "output", list(model.tolerances), outputs),
         ("metrics", "output", scored, outputs),
     ):
@@ -40,20 +42,22 @@ def against_data(model: Model, staged: StagedModel, dataset: Dataset) -> Iterato
 
 
 def _profile(model: Model, staged: StagedModel, dataset: Dataset) -> Iterator[Problem]:
-    for spec in staged.inputs:
-        if (limits := model.profile.get(spec.name)) is None:
-            continue
-        span = f"'{spec.name}' goes from {show(limits.min)} to {show(limits.max)}"
-        low, high = dataset.smallest[spec.name], dataset.largest[spec.name]
-        if not (fits(limits.min, spec.shape) and fits(limits.max, spec.shape)):
-            yield "profile", f"{span}, but the model takes {show(spec.shape)}."
-        elif (
-            len(low) != len(limits.min)
-            or np.less(low, limits.min).any()
-            or np.greater(high, limits.max).any()
-        ):
-            needed = show(low) if low == high else f"{show(low)} to {show(high)}"
-            yield "profile", f"{span}, but its batches are {needed}. Widen it, or set shapes within it."
+    declared = {spec.name: spec.shape for spec in staged.inputs}
+    spans = []
+    for name, limits in (item for profile in model.profiles for item in profile.items()):
+        spans.append(span := f"'{name}' goes from {show(limits.min)} to {show(limits.max)}")
+        if not (fits(limits.min, declared[name]) and fits(limits.max, declared[name])):
+            yield "profile", f"{span}, but the model takes {show(declared[name])}."
+            return
+    profiles = list(map(as_numbers, model.profiles))
+    for shapes in map(shapes_of, dataset.batches if profiles else ()):
+        if best_for(profiles, shapes) is None:
+            needed = ", ".join(show(shapes[name]) for name in profiles[0])
+            yield (
+                "profile",
+                f"{'; '.join(spans)}, but a batch is {needed}. Widen it, or set shapes within it.",
+            )
+            return
 
 
 def _labels(metric: Metric, staged: StagedModel, dataset: Dataset) -> Iterator[Problem]:

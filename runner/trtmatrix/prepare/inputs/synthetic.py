@@ -103,10 +103,10 @@ def _with_profile(
     model: Model, declared: Sequence[TensorSpec], wanted: Sequence[TensorSpec]
 ) -> list[TensorSpec]:
     """Where no shape was chosen, a profile's optimum stands for one."""
-    specs = []
+    specs, profile = [], next(iter(model.profiles), {})
     for original, spec in zip(declared, wanted, strict=True):
-        if spec == original and spec.name in model.profile and fits(model.profile[spec.name].opt, spec.shape):
-            spec = replace(spec, shape=model.profile[spec.name].opt)
+        if spec == original and spec.name in profile and fits(profile[spec.name].opt, spec.shape):
+            spec = replace(spec, shape=profile[spec.name].opt)
         if spec.shape is None:
             raise InputError(
                 f"the model does not say how many axes '{spec.name}' has. Give inputs or shapes."

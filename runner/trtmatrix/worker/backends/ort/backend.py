@@ -57,7 +57,11 @@ class OnnxRuntime(Backend):
         (folder / _FINDINGS).write_text(json.dumps(findings))
         return {
             "engine_bytes": sum(file.stat().st_size for file in folder.glob("*.engine")) or None,
-            "options": {"provider": provider, **providers.settings(provider, job)},
+            "options": {
+                "provider": provider,
+                **providers.typing_of(provider),
+                **providers.settings(provider, job),
+            },
         }
 
     def load(self, job: Job, folder: Path) -> Engine:

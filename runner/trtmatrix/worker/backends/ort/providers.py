@@ -12,7 +12,8 @@ import onnxruntime
 from onnxruntime.capi.onnxruntime_pybind11_state import NotImplemented as NoKernel
 
 from ... import precisions
-from ...backend import FallbackError, Job, UnsupportedError
+from ...backend import FallbackError, Job, UnavailableError, UnsupportedError
+from ...build_options import OPTIONS, given, spelled
 from ..gpu import loaded_libraries
 from ..log_watch import LogWatch
 
@@ -20,6 +21,7 @@ CPU, CUDA, TENSORRT = "CPUExecutionProvider", "CUDAExecutionProvider", "Tensorrt
 
 _CHAINS = {"cpu": [CPU], "cuda": [CUDA, CPU], "tensorrt": [TENSORRT, CUDA, CPU]}
 _RELEASE = tuple(int(part) for part in onnxruntime.__version__.split(".")[:2])
+_FIRST_WITH_TENSORRT_10 = (1, 18)
 _CAUSES = r"(?<=with error: ).*|Require .*?(?=\. Please)|(?<=EP Error )[^*].*"
 # An ONNX model of one Identity node, opset 13.
 _IDENTITY = bytes.fromhex(
@@ -40,17 +42,45 @@ def gpu_precisions(provider: str, capability: tuple[int, int] | None) -> precisi
 def settings(provider: str, job: Job) -> dict[str, str]:
     if provider == CUDA:
         return {"use_tf32": str(int(job.precision != "fp32"))} if _RELEASE >= (1, 18) else {}
-    values = {
-        # The provider's networks are weakly typed: without its flag, a type in the graph is not used.
-        f"trt_{job.precision}_enable": job.precision in ("fp16", "bf16", "int8") or None,
-        "trt_max_workspace_size": job.options.get("workspace"),
-        "trt_builder_optimization_level": job.options.get("optimization_level"),
-        "trt_extra_plugin_lib_paths": ";".join(job.options.get("plugins", ())) or None,
+    # Every job is a typed graph. From TensorRT 10 a flag would bring weak typing back.
+    flagged = _RELEASE < _FIRST_WITH_TENSORRT_10 and job.precision in ("fp16", "int8")
+    values = {f"trt_{job.precision}_enable": "True"} if flagged else {}
+    for name, value in given(job.options).items():
+        if OPTIONS[name].provider:
+            values[OPTIONS[name].provider] = ";".join(value) if name == "plugins" else spelled(name, value)
+    return values
+
+
+def typing_of(provider: str) -> dict[str, str]:
+    return (
+        {"typing": "weak" if _RELEASE < _FIRST_WITH_TENSORRT_10 else "strong"} if provider == TENSORRT else {}
+    )
+
+
+def shape_range(job: Job) -> dict[str, str]:
+    """A fixed vector may hold a shape, whose values the provider would want. It cannot read every name."""
+    ranges = {name: each for name, each in job.profile.items() if len(each[0]) > 1 or each[0] != each[2]}
+    if all(low == high for low, _, high in ranges.values()) or re.search("[:,]", "".join(ranges)):
+        return {}
+    return {
+        f"trt_profile_{word}_shapes": ",".join(
+            f"{name}:{'x'.join(map(str, each[end]))}" for name, each in ranges.items()
+        )
+        for end, word in enumerate(("min", "opt", "max"))
     }
-    return {key: str(value) for key, value in values.items() if value is not None}
 
 
 def open_session(job: Job, folder: Path, options: onnxruntime.SessionOptions) -> onnxruntime.InferenceSession:
+    if chosen(job.options) == TENSORRT and (shapes := shape_range(job)):
+        # It refuses a range if it splits the graph, since the tensors between the parts then have none.
+        with contextlib.suppress(Exception):
+            return _open(job, folder, options, shapes)
+    return _open(job, folder, options, {})
+
+
+def _open(
+    job: Job, folder: Path, options: onnxruntime.SessionOptions, shapes: dict[str, str]
+) -> onnxruntime.InferenceSession:
     chain = _chain(job.options)
     wanted, available = chain[0], onnxruntime.get_available_providers()
     if wanted not in available:
@@ -59,7 +89,11 @@ def open_session(job: Job, folder: Path, options: onnxruntime.SessionOptions) ->
             "Install onnxruntime-gpu, without onnxruntime beside it"
         )
     cache = {"trt_engine_cache_enable": "True", "trt_engine_cache_path": str(folder)}
-    by_provider = {CPU: {}, CUDA: settings(CUDA, job), TENSORRT: {**settings(TENSORRT, job), **cache}}
+    by_provider = {
+        CPU: {},
+        CUDA: settings(CUDA, job),
+        TENSORRT: {**settings(TENSORRT, job), **cache, **shapes},
+    }
     log = LogWatch()
     try:
         session = _create(job.model, options, [(name, by_provider[name]) for name in chain])
@@ -70,9 +104,11 @@ def open_session(job: Job, folder: Path, options: onnxruntime.SessionOptions) ->
             ) from error
         raise
     if wanted not in session.get_providers():
-        raise FallbackError(
-            f"{wanted} did not start, and ONNX Runtime went on with {session.get_providers()[0]}: "
-            f"{log.find(_CAUSES) or 'it logged no cause; check that its CUDA libraries are installed'}"
+        cause = log.find(_CAUSES) or "it logged no cause; check that its CUDA libraries are installed"
+        # The package was made for another major release of that library, or the host has none.
+        kind = UnavailableError if "cannot open shared object" in cause else FallbackError
+        raise kind(
+            f"{wanted} did not start, and ONNX Runtime went on with {session.get_providers()[0]}: {cause}"
         )
     session.disable_fallback()
     return session

@@ -26,8 +26,9 @@ class TensorRTBackend(Backend):
 
     def build(self, job: Job, folder: Path) -> dict[str, Any]:
         from .build import build  # Most workers only load.
+        from .prebuilt import adopt
 
-        return build(job, folder)
+        return adopt(job, folder) if job.prebuilt else build(job, folder)
 
     def load(self, job: Job, folder: Path) -> Engine:
         return LoadedEngine(job, folder, cuda.open_device())

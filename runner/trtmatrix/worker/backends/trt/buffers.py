@@ -31,7 +31,7 @@ class Buffer:
         self._type, self._layout = ElementType(name, dtype), LAYOUTS[layout]
         self._shape: tuple[int, ...] = (0,)
         self._used: np.ndarray[Any, Any] = np.empty(0, np.uint8)
-        self.capacity = 0
+        self.dtype, self.capacity = dtype, 0
 
     @property
     def address(self) -> int:

@@ -38,6 +38,7 @@ class LoadedEngine(Engine):
         self._dla_core = job.options.get("dla_core")
         # A version-compatible engine holds host code. Only one that the user named or asked for may run it.
         self._host_code = job.prebuilt or bool(job.options.get("version_compatible"))
+        self._prebuilt = job.prebuilt
         self._allows_tf32 = job.precision != "fp32" and find_gpu().capability >= (8, 0)
         self._contexts: WeakSet[ExecutionContext] = WeakSet()
         self._engine_per_context = self._network.has_profile and not release.shared_profiles
@@ -72,7 +73,9 @@ class LoadedEngine(Engine):
         return layers.with_times(self._inspect(context, [name for name, _ in runs[0]]), runs)
 
     def facts(self) -> dict[str, Any]:
-        findings = [] if self._dla_core is None else layers.dla_fallback(self._inspect(None))
+        findings = (
+            [] if self._dla_core is None or self._prebuilt else layers.dla_fallback(self._inspect(None))
+        )
         facts = {"memory_bytes": self._plan_bytes + self._context_bytes(), "findings": findings}
         if release.rtx and self._engine.num_aux_streams == 0:
             # One stream needs one work queue, and a CUDA context with one starts in half the time.

@@ -1,0 +1,36 @@
+import shutil
+
+import onnx
+
+from tests.matrix.harness import HOST, finish, planted, run, small_network, start
+
+
+def test_a_fault_at_the_end_of_a_second_profile(tmp_path, cache):
+    model = small_network(tmp_path)
+    ends = (1, 4, 8), (16, 16, 40)
+    model["profile"] = [{"x": {"min": [a, 64], "opt": [b, 64], "max": [c, 64]}} for a, b, c in ends]
+    sides = {"old": HOST, "new": planted(tmp_path, "outputs[0][32:] = 0")}
+    outcome = run(tmp_path, cache, model, sides)
+    assert "largest shape (x 40x64)" in outcome.findings("new")["inaccurate"]
+    assert {"name": "profile", "state": "made", "reason": None, "count": 4} in outcome.cell("old")["checks"]
+
+
+def test_an_environments_graph_is_run_and_exported_as_it_was(tmp_path, cache):
+    model, other = small_network(tmp_path), onnx.load(tmp_path / "model.onnx")
+    other.graph.node[1].op_type = "Relu"
+    onnx.save(other, tmp_path / "other.onnx")
+    sides = {"old": HOST, "new": HOST | {"files": {"m": {"fp32": "other.onnx"}}, "build": {"sparsity": True}}}
+    outcome = run(tmp_path, cache, model, sides)
+    assert "inaccurate" in outcome.findings("new")
+    assert "sparsity" in outcome.findings("new", severity="warning")["setting-ignored"]
+
+    def export(cell, to):
+        return finish(start(tmp_path, cache, "export", "out", cell, "--to", to), tmp_path)
+
+    shutil.copy(tmp_path / "model.onnx", tmp_path / "other.onnx")
+    assert export("new", "a").code == 0
+    assert onnx.load(tmp_path / "a/model.onnx").graph.node[1].op_type == "Relu"
+    assert "in use" in export("old", "a").output
+    assert "matches 2 cells" in export("fp32", "b").output
+    shutil.copy(tmp_path / "model.onnx", cache.root / outcome.cell("new")["tested"]["model.onnx"][0])
+    assert (export("new", "b").code, list(tmp_path.glob("b/*"))) == (2, [])
