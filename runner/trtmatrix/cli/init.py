@@ -12,16 +12,19 @@ _DEFAULT = Path("matrix.yaml")
 
 def command(
     model: Annotated[
-        str,
+        str | None,
         typer.Argument(
             metavar="MODEL",
             help="An ONNX file, SavedModel, .keras, .h5, frozen .pb or hf://org/repo/file.onnx.",
         ),
-    ],
+    ] = None,
     out: Annotated[Path, typer.Option(metavar="FILE", help="The file to write.")] = _DEFAULT,
+    trtexec: Annotated[str, typer.Option(metavar="LINE", help="Your build command, in quotes.")] = "",
 ) -> None:
     """Write a matrix.yaml for a model and this host."""
     from trtmatrix.commands.starter import starter_text
+    from trtmatrix.commands.trtexec.flags import flags_of
+    from trtmatrix.commands.trtexec.settings import given_by
     from trtmatrix.config.paths import model_path
     from trtmatrix.config.settings import Model
     from trtmatrix.core.errors import InputError
@@ -32,6 +35,9 @@ def command(
 
     if os.path.lexists(out):
         raise InputError(f"{out} exists, and is left as it is. Name another file with --out.")
+    flags = flags_of(trtexec)
+    if not (model := model or dict(flags).get("--onnx")):
+        raise InputError("Name the ONNX model: as MODEL, or with --onnx in the --trtexec line.")
     try:
         path = model_path(model, Path.cwd())
     except ValueError as error:
@@ -44,7 +50,10 @@ def command(
     folder = out.absolute().parent.resolve()
     if Path(path).is_relative_to(folder):
         path = str(Path(path).relative_to(folder))
-    text = starter_text(name, path, staged.inputs, likely_environments())
+    given = given_by(flags, path, staged, Cache.default()) if flags else None
+    for note in given.notes if given else ():
+        typer.echo(f"warning: {note}", err=True)
+    text = starter_text(name, path, staged.inputs, likely_environments(), given)
     try:
         with out.open("x", encoding="utf-8") as file:
             file.write(text)

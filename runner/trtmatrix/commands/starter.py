@@ -2,19 +2,37 @@
 
 import sys
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 
+from trtmatrix.core.words import line
 from trtmatrix.graph.axes import is_batch_axis
 from trtmatrix.graph.staged import TensorSpec
 
 _BATCHES = (1, 8)
 
 
-def starter_text(name: str, path: str, inputs: Sequence[TensorSpec], environments: Mapping[str, Any]) -> str:
+class Given(NamedTuple):
+    """What the user's build command says."""
+
+    model: dict[str, Any] = {}
+    build: dict[str, Any] = {}
+    precisions: list[str] = ["fp32", "tf32", "fp16"]
+    notes: list[str] = []
+
+
+def starter_text(
+    name: str,
+    path: str,
+    inputs: Sequence[TensorSpec],
+    environments: Mapping[str, Any],
+    given: Given | None = None,
+) -> str:
+    given = given or Given()
     lines = [
         "# `trtmatrix plan` shows what this would run, and `trtmatrix run` runs it.",
+        *(f"# {line(note)}" for note in given.notes),
         "models:",
         f"  {_flow(name)}:",
         f"    path: {_flow(path)}",
@@ -22,7 +40,8 @@ def starter_text(name: str, path: str, inputs: Sequence[TensorSpec], environment
         "    # inputs: inputs.npz  # Arrays by name:",
         *(f"    #   {_flow(spec.name)}: {spec.dtype} {_flow(spec.shape)}" for spec in inputs),
     ]
-    if shapes := _shapes(inputs):
+    lines += [f"    {key}: {_flow(value)}" for key, value in given.model.items()]
+    if "shapes" not in given.model and (shapes := _shapes(inputs)):
         lines.append(
             "    shapes:  # Put in the sizes that you serve. `any` is that of the inputs, or a guess."
         )
@@ -31,10 +50,13 @@ def starter_text(name: str, path: str, inputs: Sequence[TensorSpec], environment
         "",
         "environments:  # The first TensorRT is the baseline: make it the release that you ship today.",
     ]
-    lines += [f"  {_flow(key)}: {_flow(settings)}" for key, settings in environments.items()]
+    for key, settings in environments.items():
+        if given.build and settings.get("backend") != "onnxruntime":
+            settings = {**settings, "build": given.build}
+        lines.append(f"  {_flow(key)}: {_flow(settings)}")
     lines += [
         "",
-        "precisions: [fp32, tf32, fp16]  # Also bf16, int8 and fp8.",
+        f"precisions: {_flow(given.precisions)}  # Of fp32, tf32, fp16, bf16, int8 and fp8.",
         "gates: {latency: 5%}  # The slowdown allowed. `off` reports latency without judging it.",
     ]
     return "\n".join(lines) + "\n"

@@ -1,0 +1,1 @@
+"""Turns a trtexec command into settings."""
