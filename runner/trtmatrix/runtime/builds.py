@@ -109,7 +109,7 @@ class BuildQueue:
 
     def _make(self, order: _Order, entry: Path, alone: bool) -> None:
         cell, history, timings = order.cell, self._history(), None
-        if order.timed and not (order.first or cell.job.options.get("timing_cache")):
+        if order.timed and not (order.first or cell.job.prebuilt or cell.job.options.get("timing_cache")):
             timings = digest(cell.environment.key, cell.variables)
             # The precisions of a model have most kernels in common, so each starts from the one before.
             if not history.has_timed(cell.plan, timings):
