@@ -55,7 +55,7 @@ def _profile(model: Model, staged: StagedModel, dataset: Dataset) -> Iterator[Pr
             needed = ", ".join(show(shapes[name]) for name in profiles[0])
             yield (
                 "profile",
-                f"{'; '.join(spans)}, but a batch is {needed}. Widen it, or set shapes within it.",
+                f"{'; '.join(spans)}, but batches are {needed}. Widen it, or set shapes within it.",
             )
             return
 
