@@ -142,7 +142,7 @@ def test_an_overflow_gets_a_list_that_cures_it(tmp_path, cache):
 
 def test_cuts_of_a_model_whose_precision_comes_from_flags(tmp_path, cache, monkeypatch):
     """Covers the host's side only: this runtime has no flags, and ignores the method that it is given."""
-    monkeypatch.setattr("trtmatrix.runtime.jobs._method", lambda *_: "flags")
+    monkeypatch.setattr("trtmatrix.runtime.jobs.method_of", lambda *_: "flags")
     body = "if 'MatMul_3' in nodes: nodes['MatMul_3'].attribute.add(name='transB', i=1, type=2)\n"
     body += SWAP.format("MatMul_3", "Gemm")
     outcome = upgraded(tmp_path, cache, chain(tmp_path, 2), body, precisions=["fp16", "int8"])

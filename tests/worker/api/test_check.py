@@ -15,7 +15,7 @@ EIGHT, ELEVEN = "tensorrt-bindings==8.6.1", "tensorrt-cu12-bindings==11.0.0.114"
 MISTAKES = {
     EIGHT: [
         ("tensor_api.py", "execute_async_v3", "execute_async_v4", "execute_async_v4"),
-        ("build.py", "config.DLA_core", "config.dla_core", "dla_core"),
+        ("options.py", "config.DLA_core", "config.dla_core", "dla_core"),
         ("timing_cache.py", "ignore_mismatch=", "ignore_mismatches=", "ignore_mismatches"),
         ("tensor_api.py", "def notify_shape", "def notify_shapes", "notify_shapes"),
         ("weak_typing.py", "layer.set_output_type", "layer.set_output_dtype", "set_output_dtype"),
@@ -24,7 +24,7 @@ MISTAKES = {
     f"{EIGHT} as 8.0": [
         ("binding_api.py", "context.set_shape_input", "context.set_shape_values", "set_shape_values"),
         ("binding_api.py", "(self._addresses, stream.handle)", "(stream.handle)", "execute_async_v2"),
-        ("build.py", "config.max_workspace_size", "config.workspace_size", "workspace_size"),
+        ("options.py", "config.max_workspace_size", "config.workspace_size", "workspace_size"),
     ],
     ELEVEN: [
         ("build.py", "trt.BuilderFlag.TF32", "trt.BuilderFlag.FP16", "FP16"),
