@@ -44,6 +44,8 @@ _STATUS: dict[Cause, Status] = {
     "optional": "skipped",
 }
 EXIT_CODES: dict[Verdict, int] = {"pass": 0, "fail": 1, "undecided": 3}
+CONFIDENCE = 0.975
+"""Of all of a run's intervals together. Its error is half the usual 5%, since each round takes a look."""
 
 
 class Record(BaseModel):

@@ -4,7 +4,7 @@ import math
 import re
 
 from trtmatrix.core.cells import DEFAULT_SHAPE
-from trtmatrix.core.results import Cell, Latency, OutputAccuracy, ProbeName
+from trtmatrix.core.results import CONFIDENCE, Cell, Latency, OutputAccuracy, ProbeName
 
 MISSING = "–"
 
@@ -76,7 +76,11 @@ def change(ratio: float) -> str:
 
 
 def change_interval(interval: tuple[float, float] | None) -> str:
-    return " to ".join(map(change, interval)) if interval else ""
+    return confidence_interval(*map(change, interval)) if interval else ""
+
+
+def confidence_interval(low: str, high: str) -> str:
+    return f"{percent(CONFIDENCE)} interval {low} to {high}"
 
 
 def tick(value: float) -> str:

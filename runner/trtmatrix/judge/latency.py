@@ -8,11 +8,11 @@ from dataclasses import dataclass
 
 from scipy.special import stdtrit
 
-from trtmatrix.core.results import LatencyVerdict
+from trtmatrix.core import words
+from trtmatrix.core.results import CONFIDENCE, LatencyVerdict
 
 FEWEST_ROUNDS = 3
-# Half of the usual 5%, since the interval is looked at after every round.
-_ERROR_RATE = 0.025
+_ERROR_RATE = 1 - CONFIDENCE
 # An interval that is this small a part of the allowance and still spans it will not decide soon.
 _AT_THE_ALLOWANCE = 0.2
 _MEDIAN_EFFICIENCY = math.sqrt(math.pi / 2)
@@ -53,7 +53,7 @@ class Ratio:
         return tight and self.verdict(allowance) == "inconclusive"
 
     def __str__(self) -> str:
-        return f"{self.value:.3f}× ({self.low:.3f} to {self.high:.3f})"
+        return f"{self.value:.3f}× ({words.confidence_interval(f'{self.low:.3f}', f'{self.high:.3f}')})"
 
 
 def ratio(candidate: Rounds, baseline: Rounds, kind: str, comparisons: int) -> Ratio | None:
