@@ -22,6 +22,7 @@ from trtmatrix.pipeline.records import Measured, results_of
 from trtmatrix.report.history.index import write_index
 from trtmatrix.report.render import write_reports
 from trtmatrix.store.cache import Cache
+from trtmatrix.store.catalog import has_index
 from trtmatrix.store.locks import cache_in_use
 from trtmatrix.store.retention import apply_retention
 from trtmatrix.store.runs import open_run, save_results
@@ -64,6 +65,8 @@ def _run(
         with open_run(out, reports, resume, protect) as folder, logging_to(folder):
             save_settings(settings, matrix, folder)
             in_history = folder.parent == reports
+            if in_history and not has_index(reports):  # So that the first report can link to it too.
+                write_index(reports)
 
             def results_from(measured: Measured, complete: bool) -> Results:
                 results = results_of(measured, str(matrix), started, complete=complete)

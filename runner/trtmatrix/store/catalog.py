@@ -16,6 +16,8 @@ from trtmatrix.store.runs import MARKER, has_our_name
 
 SAMPLE = "sample"
 """The committed example: from another machine, and never removed."""
+INDEX = "index.html"
+INDEX_SIGNATURE = "<!-- trtmatrix rewrites this index after every run. -->"
 _HEAD_BYTES = 4096
 
 
@@ -74,6 +76,14 @@ def stored_runs(reports: Path) -> list[StoredRun]:
             started = heading.started if heading else _modified(folder / MARKER)
             runs.append(StoredRun(folder, heading, started))
     return sorted(runs, key=lambda run: (run.started, run.folder.name))
+
+
+def has_index(reports: Path) -> bool:
+    """An index.html without the signature is the user's."""
+    with suppress(OSError):
+        page = reports / INDEX
+        return page.is_file() and not page.is_symlink() and INDEX_SIGNATURE.encode() in page.read_bytes()
+    return False
 
 
 @lru_cache
