@@ -1,1 +1,1 @@
-"""Steps in a cell's own stored runs."""
+"""What stored runs show over time: changes of verdict, and steps in a cell's figures."""

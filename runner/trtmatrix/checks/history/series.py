@@ -9,18 +9,22 @@ from typing import NamedTuple
 
 from pydantic import BaseModel
 
-from trtmatrix.core.results import EnvironmentRecord, ModelRecord
+from trtmatrix.core import words
+from trtmatrix.core.results import Cell, EnvironmentRecord, Finding, ModelRecord, Status
+from trtmatrix.judge.releases import may_run_tensorrt
 from trtmatrix.store.catalog import StoredRun, matrix_name
 from trtmatrix.store.outputs import RESULTS
 
 _READ_BYTES = 40 << 20
 _READ_RUNS = 1000
 _ALWAYS_READ_RUNS = 60
+_JUDGED = ("model", "environment", "precision", "shape", "status", "undecided", "findings")
 
 
 # The parts of results.json that history needs. Whole results take several times as long to read.
 class _Latency(BaseModel):
     median_ms: float | None = None
+    allowance: float | None = None
 
 
 class _Output(BaseModel):
@@ -37,6 +41,10 @@ class _Cell(BaseModel):
     precision: str
     shape: str
     target: str | None = None
+    status: Status
+    undecided: str | None = None
+    findings: list[Finding] = []
+    baseline: str | None = None
     method: str | None = None
     latency: _Latency | None = None
     accuracy: _Accuracy | None = None
@@ -76,6 +84,21 @@ class Key(NamedTuple):
     cell: str
 
 
+class Outcome(NamedTuple):
+    state: str
+    """A verdict, or for a cell that neither ran nor blocks: `no result`, `skipped` or `unsupported`."""
+    kinds: list[str]
+    position: int
+    """Among its run's cells."""
+    tensorrt: bool
+    """Whether TensorRT may have run it."""
+    environment: str
+    baseline: tuple[str, str]
+    """That cell's target and name."""
+    settings: dict[str, str]
+    """What may explain another verdict, besides the facts."""
+
+
 @dataclass(frozen=True, slots=True)
 class Point:
     run: str
@@ -86,6 +109,7 @@ class Point:
     """The worst output's relative L2 error."""
     facts: dict[str, str]
     """What may explain a step."""
+    outcome: Outcome
 
 
 History = dict[Key, list[Point]]
@@ -115,7 +139,7 @@ def read_history(runs: Sequence[StoredRun]) -> tuple[History, set[Path]]:
 
 
 def points_of(run: Measurements, name: str, reports: Path) -> Iterator[tuple[int, Key, Point]]:
-    """Each cell that measured something, with its position in the run."""
+    """Each cell with its position in the run. One that crashed or was skipped has no figures."""
     hosts = {host.target: host for host in run.hosts}
     environments = {(each.name, each.target): each for each in run.environments}
     models = {model.name: model.digest for model in run.models}
@@ -125,7 +149,7 @@ def points_of(run: Measurements, name: str, reports: Path) -> Iterator[tuple[int
         latency = _finite(cell.latency.median_ms) if cell.latency else None
         errors = [_finite(output.rel_l2) for output in cell.accuracy.outputs] if cell.accuracy else []
         error = max((each for each in errors if each is not None), default=None)
-        if not host or not environment or (latency is None and error is None):
+        if not (host and environment):
             continue
         facts = _facts(host, environment) | {
             "model": models.get(cell.model, ""),
@@ -133,9 +157,35 @@ def points_of(run: Measurements, name: str, reports: Path) -> Iterator[tuple[int
             "trtmatrix": run.version,
         }
         machine = Machine(host.name, host.gpu or host.cpu)
-        cell_name = f"{cell.model}/{cell.environment}/{cell.precision}/{cell.shape}"
-        point = Point(name, started, environment.on_gpu, latency, error, facts)
-        yield position, Key(machine, matrix, cell.target or "", cell_name), point
+        point = Point(
+            name, started, environment.on_gpu, latency, error, facts, _outcome(cell, position, environment)
+        )
+        yield position, Key(machine, matrix, cell.target or "", _name(cell, cell.environment)), point
+
+
+def _name(cell: _Cell, environment: str) -> str:
+    return f"{cell.model}/{environment}/{cell.precision}/{cell.shape}"
+
+
+def _outcome(cell: _Cell, position: int, environment: EnvironmentRecord) -> Outcome:
+    judged = Cell.model_validate({name: getattr(cell, name) for name in _JUDGED})
+    state = words.state(judged)
+    if state == "warning":  # Warnings come and go, and move no verdict.
+        state = "no result" if cell.status == "failed" else "pass"
+    allowance = cell.latency and cell.latency.allowance
+    return Outcome(
+        state,
+        [kind for kind in words.kinds(judged) if kind != state],
+        position,
+        cell.status == "ok" and may_run_tensorrt(environment),
+        environment.name,
+        (cell.target or "", _name(cell, cell.baseline or "")),
+        {
+            "source": environment.source,
+            "baseline": cell.baseline or "none",
+            "allowance": words.percent(allowance) if allowance else "off" if cell.latency else "",
+        },
+    )
 
 
 def _facts(host: _Host, environment: EnvironmentRecord) -> dict[str, str]:

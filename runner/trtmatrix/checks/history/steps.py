@@ -100,7 +100,7 @@ def steps_of(points: Sequence[Point], quantity: Quantity) -> list[Step]:
             runs_since=len(points) - cut,
             before=median(values[start:cut]),
             after=median(values[cut:end]),
-            changes=_changes(points[cut - 1].facts, points[cut].facts),
+            changes=changed_facts(points[cut - 1].facts, points[cut].facts),
         )
         for start, cut, end in zip([0, *cuts], cuts, [*cuts[1:], len(points)], strict=False)
     ]
@@ -120,7 +120,7 @@ def _fresh_step(earlier: Sequence[Point], now: Point, quantity: Quantity) -> Ste
     return steps[-1] if fresh else None
 
 
-def _changes(before: dict[str, str], after: dict[str, str]) -> tuple[str, ...]:
+def changed_facts(before: dict[str, str], after: dict[str, str]) -> tuple[str, ...]:
     values = {name: (before.get(name) or "none", after.get(name) or "none") for name in before | after}
     return tuple(f"{name} {_short(old)} → {_short(new)}" for name, (old, new) in values.items() if old != new)
 
