@@ -316,6 +316,13 @@ def write_layers(results, folder, count=60, prefix=""):
             (folder / each.folder / "layers.json").write_text(texts[each.precision])
 
 
+def write_bundles(results, folder):
+    for bundle in (each.bundle for cell in results.cells for each in cell.explanations if each.bundle):
+        (folder / bundle).mkdir(parents=True)
+        (folder / bundle / "repro.py").write_text("print('ran')")
+        (folder / bundle / "model.onnx").write_text("weights")
+
+
 def layer(number, precision, prefix):
     precision = precision if number % 10 else "fp32"
     tensors = [

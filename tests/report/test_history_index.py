@@ -8,7 +8,9 @@ from tests.report import samples
 from tests.report.browser import PHONE, chromium, scrolls_sideways, visit  # noqa: F401
 from tests.report.samples import change
 from trtmatrix.checks.history.series import read_history
+from trtmatrix.checks.history.verdicts import verdict_changes
 from trtmatrix.report.history.index import write_index
+from trtmatrix.report.render import write_reports
 from trtmatrix.store.catalog import stored_runs
 from trtmatrix.store.runs import open_run, remove_run
 
@@ -18,6 +20,79 @@ from trtmatrix.store.runs import open_run, remove_run
 def index_of(reports):
     write_index(reports)
     return reports / "index.html"
+
+
+def upgraded(number, **host):
+    """A night on which the candidate is a newer release, and one of its cells crashes."""
+    results = night(number, **host)
+    results.environments[1].versions["runtime"] = "10.14.1"
+    findings = [samples.finding("failed", "It aborted.")]
+    results.cells[5] = samples.not_run(
+        "resnet50", results.environments[1], "fp16", "failed", "It aborted.", findings=findings
+    )
+    return results.replace(verdict="fail")
+
+
+def changes_in(reports, *runs):
+    for results in runs:
+        store(reports, results)
+    stored = stored_runs(reports)
+    return verdict_changes(read_history(stored)[0], stored)[::-1]
+
+
+def test_a_verdict_is_held_against_whole_runs_of_its_matrix_and_machine(tmp_path):
+    others = [upgraded(1).replace(only="x"), upgraded(2).replace(matrix="other.yaml")]
+    others += [upgraded(3).replace(complete=False), upgraded(4, name="orin")]
+    (change,) = changes_in(tmp_path, night(0), *others, night(5), upgraded(6, name="orin"))
+    assert (change.previous[:10], change.run[:10]) == ("2025-01-01", "2025-01-05")
+
+
+def test_a_change_names_what_changed_in_the_baseline_and_what_was_added(tmp_path):
+    slower, added = night(1), upgraded(2)
+    slower.environments[0].versions["cuda"] = "12.9"
+    change(slower.cells[3], findings=[samples.finding("slower", "Slower.")])
+    first, second = changes_in(
+        tmp_path, night(0), slower.replace(verdict="fail", cells=slower.cells[:5]), added
+    )
+    assert first.changes == {"trt-10.3": ["cuda 12.6 → 12.9"]}
+    assert [cell.states for cell in second.cells] == [["fail"], ["fail", "pass"]]
+    assert second.changes["trt-10.13"][0] == "cells added with runtime 10.14.1"
+
+
+@pytest.mark.browser
+def test_pass_fail_fail_marks_the_second_run_with_its_cell_and_release(tmp_path, visit):
+    for results in night(0), upgraded(1), upgraded(2):
+        folder = store(tmp_path, results)
+        index = index_of(tmp_path)
+        write_reports(results, folder)
+    page = visit(index, PHONE)
+    turn = " ".join(page.locator(".turn").inner_text().split())
+    assert turn.startswith("2025-01-02") and ": pass → fail " in turn
+    assert "resnet50/trt-10.13/fp16/default: pass → fail (no result)" in turn
+    assert turn.endswith("What changed in trt-10.13: runtime 10.13.0 → 10.14.1.")
+    card = page.locator(".card", has_text="resnet50/trt-10.13/fp16").inner_text()
+    assert "fail (no result)" in card and card.count("latest: not measured") == 2
+    page.locator(".turn li a").click()
+    assert "It aborted." in page.locator(":target").inner_text()
+    page.get_by_role("link", name="All runs").click()
+    assert page.title() == "trtmatrix runs"
+
+
+@pytest.mark.browser
+def test_a_pass_without_tensorrt_is_not_green(tmp_path, visit):
+    store(tmp_path, night(0))
+    store(tmp_path, samples.without_gpu())
+    page = visit(index_of(tmp_path))
+    assert page.locator("td .badge").all_inner_texts() == ["pass, without TensorRT", "pass"]
+    assert page.locator("td .badge.pass").count() == 1
+    assert "pass → pass, without TensorRT" in page.locator(".turn").inner_text()
+
+
+def test_a_report_links_to_no_index_but_ours(tmp_path):
+    folder = store(tmp_path, night(0))
+    (tmp_path / "index.html").write_text("mine")
+    write_reports(night(0), folder)
+    assert "index.html" not in (folder / "report.html").read_text()
 
 
 def test_an_index_that_is_not_ours_stays(tmp_path):
@@ -64,7 +139,8 @@ def test_damaged_runs_are_listed_and_foreign_folders_are_not(tmp_path):
     (tmp_path / "dangling").symlink_to("nowhere")
     with open_run(None, tmp_path, False):
         page = index_of(tmp_path).read_text()
-    assert "6 runs" in page and page.count(">unreadable<") == 3 and page.count(">pass<") == 1
+    assert "6 runs" in page and page.count(">unreadable<") == 3
+    assert page.partition("<section>")[0].count(">pass<") == 1
     assert "holiday" not in page and "elsewhere" not in page
 
 

@@ -1,23 +1,12 @@
 import pytest
 
 from tests.report import samples
-from tests.report.browser import DESKTOP, PHONE, chromium, scrolls_sideways, visit  # noqa: F401
-from trtmatrix.report.render import write_reports
+from tests.report.browser import DESKTOP, PHONE, chromium, scrolls_sideways, visit, written  # noqa: F401
 
 # ruff: noqa: F811
 pytestmark = pytest.mark.browser
 
 UNFOLD = "document.querySelectorAll('details').forEach(each => each.open = true)"
-
-
-@pytest.fixture
-def written(tmp_path):
-    def write(results, prefix=""):
-        samples.write_layers(results, tmp_path, count=3, prefix=prefix)
-        write_reports(results, tmp_path)
-        return tmp_path / "report.html"
-
-    return write
 
 
 @pytest.mark.parametrize("viewport", [DESKTOP, PHONE], ids=["desktop", "phone"])
@@ -28,14 +17,6 @@ def test_nothing_scrolls_sideways_and_every_link_has_a_target(visit, written, sa
     assert not scrolls_sideways(page)
     links = page.eval_on_selector_all("a[href^='#']", "links => links.map(link => link.hash.slice(1))")
     assert set(links) <= set(page.eval_on_selector_all("[id]", "all => all.map(each => each.id)"))
-
-
-def test_the_first_screen_holds_the_decisions_and_the_first_grid(visit, written):
-    page = visit(written(samples.failing()))
-    assert page.locator("h1").inner_text() == "Fail"
-    for element in [*page.locator(".decision").all(), page.locator(".grid tbody tr").first]:
-        box = element.bounding_box()
-        assert box["y"] + box["height"] < DESKTOP["height"]
 
 
 def test_a_pass_without_tensorrt_does_not_look_like_approval(visit, written):

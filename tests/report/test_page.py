@@ -16,10 +16,13 @@ from trtmatrix.cli.report import command
 from trtmatrix.core.errors import InputError
 from trtmatrix.core.results import Layer, LayerChange
 from trtmatrix.report import charts
+from trtmatrix.report.decision import decisions
 from trtmatrix.report.differences import differences
+from trtmatrix.report.links import file_link
 from trtmatrix.report.network import network_rows
 from trtmatrix.report.page import report_page
 from trtmatrix.report.panels import panels
+from trtmatrix.report.reasons import reasons
 from trtmatrix.store.runs import save_results
 
 FILES = {"report.html", "results.csv", "junit.xml", "summary.md", "results.json"}
@@ -119,6 +122,29 @@ def test_extreme_figures_are_drawn(tmp_path, value):
     change(cell.latency, median_ms=value, ratio=value)
     change(cell.latency, interval=(0.0, value))
     assert not re.search(r"(nan|inf)%\"", report_page(results, tmp_path))
+
+
+def test_gpu_time_is_not_ranked_against_wall_clock_time():
+    results = samples.passing()
+    change(results.cells[2].latency, median_ms=0.6, end_to_end_ms=0.6)
+    change(results.cells[5].latency, median_ms=0.5, end_to_end_ms=0.7)
+    assert panels(results)[0].fastest == (results.cells[2], 0.6, True)
+
+
+def test_a_reason_quotes_no_figure_that_is_within_its_limit():
+    results = samples.passing()
+    change(results.cells[3], findings=[samples.finding("slower", "Some calls stall.")])
+    change(results.cells[9], findings=[samples.finding("inaccurate", "One column is off.")])
+    shown, _ = reasons(decisions(results)[0], 1)
+    assert [each.text for each in shown] == ["Some calls stall", "One column is off"]
+
+
+@pytest.mark.parametrize("place", ["../secret", "empty", "missing", "x" * 300, "a\0b"])
+def test_a_link_needs_something_to_open_in_the_run_folder(tmp_path, place):
+    (tmp_path / "secret").write_text("x")
+    (tmp_path / "run").mkdir()
+    (tmp_path / "run/empty").touch()
+    assert file_link(tmp_path / "run", place) is None
 
 
 def test_targets_never_share_a_chart():

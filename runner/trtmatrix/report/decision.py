@@ -7,6 +7,7 @@ from trtmatrix.config.settings import TENSORRT_BACKENDS
 from trtmatrix.core import words
 from trtmatrix.core.grouping import grouped
 from trtmatrix.core.results import Cell, EnvironmentRecord, Results
+from trtmatrix.judge.releases import may_run_tensorrt
 from trtmatrix.report.points import FIXED, NOT_TESTED, WAIVED, WARNINGS, Point, points_of
 
 _ORDER = ["fail", "undecided", "pass", "baseline", "skipped"]
@@ -70,13 +71,9 @@ def _verdict(results: Results) -> str:
 
 
 def passed_without_tensorrt(results: Results) -> bool:
-    """ONNX Runtime on a GPU may have run TensorRT as its provider, so it is left to the notices."""
     ran = {cell.environment for cell in results.cells if cell.status == "ok"}
-    return results.verdict == "pass" and not any(
-        each.name in ran
-        and (each.backend in TENSORRT_BACKENDS or (each.backend == "onnxruntime" and each.on_gpu))
-        for each in results.environments
-    )
+    tested = any(each.name in ran and may_run_tensorrt(each) for each in results.environments)
+    return results.verdict == "pass" and not tested
 
 
 def target_verdicts(results: Results) -> dict[str, str]:
@@ -213,5 +210,5 @@ def _scope(cells: list[Cell], ran: list[Cell], complete: bool) -> str:
         span = " to ".join(dict.fromkeys(map(words.change, (ratios[0], ratios[-1]))))
         allowed = [words.percent(each.allowance) for each in compared if each.allowance is not None]
         gate = f"{words.some(allowed)} allowed" if allowed else "not judged"
-        scope += f" Change in latency: {span} ({gate})."
+        scope += f" Latency by cell: {span} ({gate})."
     return scope

@@ -11,6 +11,7 @@ from markupsafe import Markup
 
 from trtmatrix.core import words
 from trtmatrix.report import charts
+from trtmatrix.report.links import command
 
 _TEMPLATES = Path(__file__).parent / "templates"
 
@@ -41,6 +42,7 @@ def _environment() -> jinja2.Environment:
         words=words,
         charts=charts,
         style=Markup((_TEMPLATES / "page.css").read_text(encoding="utf-8")),
+        command=command,
         script=Markup(script),
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )

@@ -50,6 +50,9 @@ def _lines(results: Results) -> Iterator[str]:
 
 
 def _decision(decision: Decision) -> Iterator[str]:
+    if decision.environment.not_run and not decision.points:
+        yield from [f"**{_text(decision.title)}.** {_text(decision.scope)}", ""]
+        return
     yield from [f"### {_text(decision.title)}", "", _text(decision.scope), ""]
     for heading, points in decision.points.items():
         for point in points[:_MAX_POINTS]:

@@ -6,9 +6,27 @@ from typing import NamedTuple, get_args
 from trtmatrix.core import words
 from trtmatrix.core.cells import DEFAULT_SHAPE, Precision
 from trtmatrix.core.grouping import grouped
-from trtmatrix.core.results import Cell, Results
+from trtmatrix.core.results import Cell, FindingKind, Results
 from trtmatrix.report.charts import Axis, axis, time_axis
 from trtmatrix.report.overview import urgency
+
+# Warnings that cast no doubt on a cell's results. A waived fault, or a baseline's, is a warning too.
+_HARMLESS: tuple[FindingKind, ...] = (
+    "fixed",
+    "history-step",
+    "precision-not-applied",
+    "setting-ignored",
+    "slower",
+    "slower-than-higher-precision",
+    "slower-than-native",
+    "tensorrt-share",
+)
+
+
+class Fastest(NamedTuple):
+    cell: Cell
+    ms: float
+    end_to_end: bool
 
 
 class Dot(NamedTuple):
@@ -47,6 +65,14 @@ class Panel:
     def timed(self) -> list[Cell]:
         order = self.precisions
         return sorted((cell for cell in self.cells if cell.latency), key=lambda c: order.index(c.precision))
+
+    @property
+    def fastest(self) -> Fastest | None:
+        """Of the cells that pass. GPU time is never ranked against wall-clock time."""
+        timed = [(cell, cell.latency) for cell in self.cells if cell.latency and _is_sound(cell)]
+        mixed = len({latency.median_ms == latency.end_to_end_ms for _, latency in timed}) > 1
+        ranked = (Fastest(cell, it.end_to_end_ms if mixed else it.median_ms, mixed) for cell, it in timed)
+        return min(ranked, key=lambda each: each.ms, default=None)
 
     @property
     def time_axis(self) -> Axis:
@@ -92,7 +118,19 @@ class Panel:
         return chosen
 
 
+def _is_sound(cell: Cell) -> bool:
+    doubts = [each for each in cell.findings if each.severity != "note" and each.kind not in _HARMLESS]
+    return cell.status == "ok" and cell.verdict == "pass" and not doubts
+
+
+def tried_cells(results: Results) -> list[Cell]:
+    """Without those of an environment that was skipped whole: its decision says that in one line."""
+    tried = {(cell.target, cell.environment) for cell in results.cells if cell.status != "skipped"}
+    tried |= {(each.target, each.name) for each in results.environments if not each.not_run}
+    return [cell for cell in results.cells if (cell.target, cell.environment) in tried]
+
+
 def panels(results: Results) -> list[Panel]:
     """Those with a failing or undecided cell first."""
-    groups = grouped(results.cells, lambda cell: (cell.target, cell.model, cell.shape)).values()
+    groups = grouped(tried_cells(results), lambda cell: (cell.target, cell.model, cell.shape)).values()
     return sorted(map(Panel, groups), key=lambda panel: (panel.state != "fail", panel.state != "undecided"))

@@ -18,10 +18,19 @@ class Point(NamedTuple):
     text: str
     shared: bool
     """Whether the sentence holds word for word for all of `cells`."""
+    finding: Finding | None
 
     @property
     def where(self) -> str:
         return _where(self.cells if self.shared else self.cells[:1])
+
+    @property
+    def first(self) -> str:
+        return _where(self.cells[:1])
+
+    @property
+    def others(self) -> str:
+        return _where(self.cells[1:], self.cells[0].model) if self.cells[1:] else ""
 
     @property
     def sentence(self) -> str:
@@ -30,21 +39,17 @@ class Point(NamedTuple):
     def within(self, limit: int) -> str:
         text = words.line(self.text, limit)
         text += "" if text.endswith((".", "…")) else "."
-        return (
-            text
-            if self.shared
-            else f"{text} The same kind of result in {_where(self.cells[1:], self.cells[0].model)}."
-        )
+        return text if self.shared else f"{text} The same kind of result in {self.others}."
 
 
 def points_of(cells: list[Cell]) -> dict[str, list[Point]]:
     headings = [BLOCKS, UNDECIDED, FIXED, WAIVED, "Faster", WARNINGS, NOT_TESTED]
-    said: dict[str, list[tuple[object, Cell, str]]] = {heading: [] for heading in headings}
+    said: dict[str, list[tuple[object, Cell, Finding | str]]] = {heading: [] for heading in headings}
     for cell in cells:
         for finding in cell.findings:
             if finding.severity != "note":
                 topic = (cell.model, finding.kind, finding.also_in_baseline, finding.accepted)
-                said[_heading(finding)].append((topic, cell, sentence(finding)))
+                said[_heading(finding)].append((topic, cell, finding))
         if cell.verdict == "undecided" and cell.undecided:
             said[UNDECIDED].append(((cell.model, cell.status), cell, cell.undecided))
         elif cell.status in ("unsupported", "skipped") and cell.verdict == "pass":
@@ -79,12 +84,12 @@ def _latency_change(cell: Cell) -> float:
     return abs(cell.latency.ratio - 1) if cell.latency and cell.latency.ratio else 0
 
 
-def _point(group: list[tuple[object, Cell, str]]) -> Point:
-    texts: dict[str, tuple[Cell, str]] = {}
-    for _, cell, text in group:
-        texts.setdefault(str(cell.id), (cell, text))
-    cells, sentences = zip(*texts.values(), strict=True)
-    return Point(list(cells), sentences[0], shared=len(set(sentences)) == 1)
+def _point(group: list[tuple[object, Cell, Finding | str]]) -> Point:
+    firsts = [alike[0] for alike in grouped(group, lambda entry: entry[1].id).values()]
+    _, cells, said = zip(*firsts, strict=True)
+    texts = [sentence(each) if isinstance(each, Finding) else each for each in said]
+    finding = said[0] if isinstance(said[0], Finding) else None
+    return Point(list(cells), texts[0], len(set(texts)) == 1, finding)
 
 
 def _heading(finding: Finding) -> str:

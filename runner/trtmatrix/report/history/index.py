@@ -1,4 +1,4 @@
-"""reports/index.html: the stored runs, the steps in them, and each cell over time."""
+"""reports/index.html: the stored runs, what changed between them, and each cell over time."""
 
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -7,16 +7,17 @@ from os import fsencode
 from pathlib import Path
 from urllib.parse import quote
 
-from trtmatrix.checks.history.series import History, Key, Machine, read_history
+from trtmatrix.checks.history.series import History, Key, Machine, Point, read_history
 from trtmatrix.checks.history.steps import QUANTITIES, Step, steps_of
+from trtmatrix.checks.history.verdicts import verdict_changes, verdicts_of
 from trtmatrix.report.history.plots import Plot, plot
 from trtmatrix.report.html import render
-from trtmatrix.store.catalog import StoredRun, matrix_name, stored_runs
+from trtmatrix.report.links import cell_anchor
+from trtmatrix.store.catalog import INDEX, INDEX_SIGNATURE, StoredRun, has_index, matrix_name, stored_runs
 from trtmatrix.store.files import write_atomically
 from trtmatrix.store.flock import locked
 from trtmatrix.store.outputs import RESULTS
 
-_SIGNATURE = "<!-- trtmatrix rewrites this index after every run. -->"
 # These bound the page's size, whatever is stored.
 _RUNS = 1000
 _CELLS = 240
@@ -35,6 +36,8 @@ class Row:
     machines: list[str] = field(default_factory=list)
     seconds: float | None = None
     only: str | None = None
+    tone: str = "note"
+    """Neutral for a pass that tested no TensorRT, or that history did not read far enough back to tell."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,7 @@ class Card:
     key: Key
     anchor: str
     plots: list[Plot]
+    latest: Point
 
 
 @dataclass(frozen=True)
@@ -56,17 +60,13 @@ class Section:
 
 def write_index(reports: Path) -> None:
     """Leaves an index.html that is not ours as it is."""
-    page = reports / "index.html"
-    if not reports.is_dir() or page.is_symlink() or (page.exists() and not _is_ours(page)):
+    page = reports / INDEX
+    if not reports.is_dir() or page.is_symlink() or (page.exists() and not has_index(reports)):
         return
     with locked(reports):  # Of two runs that end together, the later writer has seen both.
         runs = stored_runs(reports)
         if runs or page.exists():
             write_atomically(page, _page(runs))
-
-
-def _is_ours(page: Path) -> bool:
-    return page.is_file() and _SIGNATURE.encode() in page.read_bytes()
 
 
 def _page(runs: list[StoredRun]) -> str:
@@ -75,14 +75,22 @@ def _page(runs: list[StoredRun]) -> str:
         key: [s for each in QUANTITIES for s in steps_of(points, each)] for key, points in history.items()
     }
     # Where not all fit: the cells of the newest runs, and of those the ones that stepped.
-    ranked = sorted(history, key=lambda key: (history[key][-1].started, bool(steps[key])), reverse=True)
+    measured = [
+        key for key in history if any(each.latency or each.error is not None for each in history[key])
+    ]
+    ranked = sorted(measured, key=lambda key: (history[key][-1].started, bool(steps[key])), reverse=True)
     sections = _sections(history, steps, ranked[:_CELLS])
     events = _events(steps)
+    listed = runs[-_RUNS:]
+    verdicts, changes = verdicts_of(history, listed), verdict_changes(history, listed)
     return render(
         "history/index.html",
-        signature=_SIGNATURE,
-        rows={run.folder.name: _row(run, run.folder in damaged) for run in runs[::-1][:_RUNS]},
+        signature=INDEX_SIGNATURE,
+        rows={run.folder.name: _row(run, run.folder in damaged, verdicts) for run in listed[::-1]},
         runs=len(runs),
+        changes=changes[:_EVENTS],
+        more_changes=len(changes[_EVENTS:]),
+        cell_anchor=cell_anchor,
         events=events[:_EVENTS],
         more_events=len(events[_EVENTS:]),
         sections=sections,
@@ -91,15 +99,16 @@ def _page(runs: list[StoredRun]) -> str:
     )
 
 
-def _row(run: StoredRun, damaged: bool) -> Row:
+def _row(run: StoredRun, damaged: bool, verdicts: dict[str, str]) -> Row:
     name, heading = run.folder.name, run.heading
     link = f"./{quote(fsencode(name))}/report.html" if (run.folder / "report.html").is_file() else None
     if heading is None or damaged:
         return Row(name, link, run.started, "unreadable" if (run.folder / RESULTS).exists() else "unfinished")
-    state = heading.verdict if heading.complete else "unfinished"
+    state = verdicts.get(name, heading.verdict) if heading.complete else "unfinished"
+    tone = state if state in ("fail", "undecided") or verdicts.get(name) == "pass" else "note"
     matrix = matrix_name(heading.matrix, run.folder.parent)
     machines = [host.name for host in heading.hosts]
-    return Row(name, link, run.started, state, matrix, machines, heading.seconds, heading.only)
+    return Row(name, link, run.started, state, matrix, machines, heading.seconds, heading.only, tone)
 
 
 def _sections(history: History, steps: dict[Key, list[Step]], keys: list[Key]) -> list[Section]:
@@ -114,7 +123,8 @@ def _sections(history: History, steps: dict[Key, list[Step]], keys: list[Key]) -
         cards = []
         for number, key in enumerate(members):
             plots = [plot(history[key], each, steps[key], places, room) for each in QUANTITIES]
-            cards.append(Card(key, f"cell-{len(sections)}-{number}", [each for each in plots if each]))
+            anchor = f"cell-{len(sections)}-{number}"
+            cards.append(Card(key, anchor, [each for each in plots if each], history[key][-1]))
         sections.append(Section(machine, matrix, [date for date, _ in dates], cards))
     return sections
 

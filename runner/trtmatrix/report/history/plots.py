@@ -18,6 +18,8 @@ _HEADROOM = {"latency": 1.08, "error": 4.0}
 class Plot:
     quantity: Quantity
     latest: float
+    current: bool
+    """False if the cell's newest run gave no such figure."""
     across: Axis
     values: Axis
     line: str
@@ -39,7 +41,8 @@ def plot(
     across = Axis(0, len(places) - 1) if len(places) > 1 else Axis(-1, 1)
     line = " ".join(f"{_units(across.at(x))},{_units(values.up(y))}" for x, y in _thinned(shown, room))
     marks = [(places[step.first.run], step) for step in steps if step.quantity == quantity]
-    return Plot(quantity, shown[-1][1], across, values, line, shown[-1][0], marks[-_MARKS:])
+    end, latest = shown[-1]
+    return Plot(quantity, latest, end == places[points[-1].run], across, values, line, end, marks[-_MARKS:])
 
 
 def _thinned(shown: list[tuple[int, float]], room: int) -> list[tuple[int, float]]:

@@ -20,28 +20,88 @@ for (const table of document.querySelectorAll("table.sortable")) {
   });
 }
 
-// <input data-filter="SELECTOR" hidden>: keeps the elements that hold every word typed.
-for (const input of document.querySelectorAll("input[data-filter]")) {
-  input.hidden = false;
-  input.oninput = () => {
-    const wanted = input.value.toLowerCase().split(/\s+/);
-    for (const item of document.querySelectorAll(input.dataset.filter)) {
-      const text = (item.querySelector("summary") ?? item).textContent.toLowerCase();
-      item.hidden = !wanted.every((word) => text.includes(word));
-      const fold = item.parentElement.closest("details.rest");
-      if (fold) fold.open = input.value !== "";
-    }
+// Names each value, for a phone, where rows wrap and the head is gone.
+for (const table of document.querySelectorAll(".scroll > table")) {
+  const names = [...table.tHead.rows[0].cells].map((head) => head.textContent);
+  for (const cell of table.querySelectorAll("td")) cell.dataset.column = names[cell.cellIndex];
+  table.classList.add("wraps");
+}
+
+for (const lines of document.querySelectorAll(".explanation pre, .command")) {
+  const button = Object.assign(document.createElement("button"), { textContent: "Copy" });
+  button.onclick = async () => {
+    await navigator.clipboard.writeText(lines.textContent);
+    button.textContent = "Copied";
   };
+  button.onblur = () => (button.textContent = "Copy");
+  if (navigator.clipboard) lines.after(button); // Plain HTTP has none.
+}
+
+// The filter chooses cells. The list, the table and the count all show that one choice.
+const search = document.querySelector("#filter input");
+const cells = [...document.querySelectorAll(".cell")];
+
+function holding(word) {
+  const has = (text) => text.toLowerCase().includes(word);
+  const named = cells.filter((cell) => cell.dataset.cell === word.replace("#", "") || has(cell.dataset.keywords));
+  // Nodes that nothing blames are in every cell of their model, so they count only where nothing else does.
+  const nodes = (cell) => [...cell.querySelectorAll("code, .network td:nth-child(2)")];
+  return new Set(named.length ? named : cells.filter((cell) => nodes(cell).some((node) => has(node.textContent))));
+}
+
+function filter(text) {
+  if (!search) return;
+  search.value = text;
+  const sets = (text.toLowerCase().match(/\S+/g) ?? []).map(holding);
+  const kept = new Set(cells.filter((cell) => sets.every((set) => set.has(cell))).map((cell) => cell.dataset.cell));
+  for (const each of document.querySelectorAll("[data-cell]")) each.hidden = !kept.has(each.dataset.cell);
+  document.querySelector("#cell-table").hidden = !kept.size;
+  document.querySelector("#filter output").value = kept.size ? `${kept.size} of ${cells.length} shown` : "No match";
+  const rest = document.querySelector("details.rest");
+  if (rest) {
+    rest.classList.toggle("filtered", sets.length > 0);
+    rest.open ||= sets.length > 0;
+  }
+}
+
+// Each entry of the browser's history keeps what was unfolded and filtered. With the page laid out as it was,
+// the browser's own scrolling finds the reader's place again.
+const folds = [...document.querySelectorAll("details")];
+
+function remember(address) {
+  const open = folds.flatMap((fold, index) => (fold.open ? [index] : []));
+  history.replaceState({ open, folds: folds.length, filter: search?.value }, "", address);
+}
+
+function arrive() {
+  // A report that was written again since has other folds.
+  if (history.state?.folds !== folds.length) return reveal();
+  const open = new Set(history.state.open);
+  filter(history.state.filter);
+  folds.forEach((fold, index) => (fold.open = open.has(index)));
 }
 
 // A link reaches its target even where that is folded away or filtered out.
 function reveal() {
   const target = document.getElementById(location.hash.slice(1));
-  for (let element = target; element; element = element.parentElement) {
-    element.hidden = false;
-    if (element.localName === "details") element.open = true;
-  }
+  filter(target?.closest("[hidden]") ? "" : search?.value);
+  for (let fold = target; (fold = fold?.parentElement.closest("details")); ) fold.open = true;
   target?.scrollIntoView();
+  remember();
 }
-addEventListener("hashchange", reveal);
-reveal();
+
+addEventListener("popstate", arrive);
+addEventListener("click", ({ target }) => {
+  const fold = target.closest("summary")?.parentElement;
+  const hash = fold?.dataset.cell && `#${fold.dataset.cell}`;
+  // After the click has had its effect. The address names the cell that was opened last, while it is open.
+  setTimeout(() => {
+    if (target.closest("a")?.getAttribute("href") === location.hash) reveal();
+    else if (fold) remember(fold.open ? hash : hash === location.hash ? location.href.split("#")[0] : undefined);
+  });
+});
+if (search) {
+  search.parentElement.hidden = false;
+  search.oninput = () => (filter(search.value), remember());
+}
+arrive();
