@@ -11,7 +11,7 @@ UV := $(PYTHON) -I runner/trtmatrix/launch/indexes.py .bootstrap/bin/uv
 GET_UV := pip install -qq --disable-pip-version-check uv
 INSTALL := $(UV) pip install --quiet --compile-bytecode --python $(BIN)/python
 
-.PHONY: matrix quick test lint check-api bench
+.PHONY: matrix quick test lint check-api bench sample
 .DELETE_ON_ERROR:
 .NOTPARALLEL:
 
@@ -35,6 +35,9 @@ check-api: .venv/.dev
 
 bench: .venv/.bench
 	$(BIN)/python -m benchmarks
+
+sample: .venv/.dev
+	$(BIN)/python -m tests.report.renew_sample "$(or $(RUN),$(error Name a run: make sample RUN=reports/latest))"
 
 .bootstrap/bin/uv:
 	@if $(PYTHON) -m pip --version >/dev/null 2>&1; then \
