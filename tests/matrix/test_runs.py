@@ -172,6 +172,7 @@ def test_the_default_folder_is_linked_as_latest_and_only_picks_cells(tmp_path, c
     cells = json.loads((tmp_path / "reports/latest/results.json").read_text())["cells"]
     assert [(cell["environment"], cell["precision"]) for cell in cells] == [("a", "fp16"), ("c", "fp16")]
     assert (tmp_path / "reports/index.html").exists()
+    assert 'href="../index.html"' in (tmp_path / "reports/latest/report.html").read_text()
 
 
 def test_the_python_api(tmp_path):
