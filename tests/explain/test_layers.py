@@ -1,13 +1,20 @@
-"""encoder_layers/ holds what TensorRT-RTX reported on a GPU for the encoder of examples/gpu, in FP16."""
+"""recorded-layers.json.xz holds what real releases reported on a GPU for the models of examples/gpu."""
 
 import json
+import lzma
 import random
+from collections import Counter
 from pathlib import Path
 
+import pytest
+
 from tests.matrix.harness import CASES, release, run
-from trtmatrix.core.results import Cell, Finding, Latency
+from trtmatrix.core.results import LAYERS, Cell, Finding, Latency
 from trtmatrix.explain.layers import compare_layers
+from trtmatrix.report.network import network_rows
 from trtmatrix.store.runs import load_results
+
+RECORDED = json.loads(lzma.decompress(Path(__file__).with_name("recorded-layers.json.xz").read_bytes()))
 
 
 def layer(name, ms=1.0, nodes=None, kind="Conv", precision="fp16", shape=(1, 8)):
@@ -41,10 +48,60 @@ def changes(cell):
     return [(change.change, change.nodes) for change in cell.layer_changes]
 
 
+def recorded(folder, old, new):
+    cells = pair(folder, RECORDED[old]["layers"], RECORDED[new]["layers"], 2)
+    timed = [cells[1].latency.replace(**{"basis": "compute"} | RECORDED[name]["latency"]) for name in (old, new)]
+    return compare_layers([c.replace(latency=t) for c, t in zip(cells, timed, strict=True)], folder)[1]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "marked"),
+    [
+        ("resnet50/rtx-1.4", "resnet50/rtx-1.5", {}),
+        ("earlier/resnet50/rtx-1.4/fp16", "earlier/resnet50/rtx-1.6/fp16", {}),
+        ("earlier/encoder/rtx-1.4/tf32", "earlier/encoder/rtx-1.6/tf32", {}),
+        ("encoder/rtx-1.4", "encoder/rtx-1.5", {"gone": 12, "new": 24}),
+        ("encoder/trt-8.6", "encoder/rtx-1.5", {"gone": 3, "new": 66}),
+        ("resnet50/trt-8.6", "resnet50/rtx-1.4", {"changed": 13, "gone": 11, "new": 9}),
+    ],
+)
+def test_other_words_for_the_same_layer_are_no_change(old, new, marked):
+    rows = network_rows(*(LAYERS.validate_python(RECORDED[name]["layers"]) for name in (new, old)))
+    assert Counter(row.change for row in rows if row.change) == marked
+
+
+def test_a_layer_whose_old_copy_names_no_nodes_is_not_new(tmp_path):
+    cell = recorded(tmp_path, "earlier/encoder/rtx-1.4/tf32", "earlier/encoder/rtx-1.6/tf32")
+    assert (cell.findings[0].nodes, cell.layer_changes) == ([], [])
+
+
+def test_slower_layers_that_do_not_add_up_are_named_and_not_blamed(tmp_path):
+    cell = recorded(tmp_path, "earlier/resnet50/rtx-1.4/fp16", "earlier/resnet50/rtx-1.6/fp16")
+    assert not cell.findings[0].nodes
+    assert "none is blamed" in cell.explanations[0].text and "+46.7%" in cell.explanations[0].text
+
+
+def test_a_convolution_is_paired_with_its_like_and_not_with_the_copy_before_it(tmp_path):
+    cell = recorded(tmp_path, "resnet50/trt-8.6", "resnet50/rtx-1.4")
+    assert changes(cell)[0] == ("slower", ["/conv1/Conv", "/act1/Relu"])
+    assert not [change for change in cell.layer_changes if change.change.startswith(("new layer", "new fus"))]
+    assert "/conv1/Conv" in cell.findings[0].nodes and "0.119 ms longer" in cell.explanations[0].text
+
+
+def test_no_node_is_blamed_inside_a_subgraph_that_one_release_does_not_show(tmp_path):
+    old, new = (RECORDED[f"encoder/{name}"]["layers"] for name in ("trt-8.6", "rtx-1.4"))
+    cell = compared(tmp_path, old, new, 1.45)
+    assert (changes(cell), cell.findings[0].nodes) == ([("regrouped: 3 layers became 54", [])], [])
+    assert "within {ForeignNode" in cell.explanations[0].text
+
+
+def test_time_that_only_moved_to_another_layer_is_not_blamed(tmp_path):
+    old, new = [layer("a", 3), *chain(9)], [*chain(9), layer("b", 3, kind="Relu")]
+    assert not compared(tmp_path, old, new, 1.25).findings[0].nodes
+
+
 def test_the_fusions_that_the_encoder_lost_read_as_one_change(tmp_path):
-    recorded = Path(__file__).with_name("encoder_layers")
-    old, new = (json.loads((recorded / f"rtx-{own}.json").read_text()) for own in ("1.4", "1.5"))
-    cell = compared(tmp_path, old, new, 1.15)
+    cell = recorded(tmp_path, "encoder/rtx-1.4", "encoder/rtx-1.5")
     lost = cell.layer_changes[0]
     assert lost.change == "lost fusion: 2 layers became 4, in 6 places"
     assert {f"/{block}/self_attn/Mul_1" for block in range(6)} <= {*cell.findings[0].nodes}
@@ -74,7 +131,7 @@ def test_each_kind_of_change_is_named_and_ranked_by_time_lost(tmp_path):
         ("slower", ["d"]),
         ("new reformat", []),
     ]
-    assert cell.findings[0].nodes == ["c", "b"]
+    assert cell.findings[0].nodes == ["c", "b", "d"]
 
 
 def test_layers_without_nodes_meet_by_type_and_shape(tmp_path):

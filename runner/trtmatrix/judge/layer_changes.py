@@ -8,15 +8,15 @@ from functools import partial
 from statistics import median
 
 from trtmatrix.core.results import Layer
+from trtmatrix.judge.layer_words import is_reformat, is_subgraph
 from trtmatrix.judge.layers import Match, align, form_of, total_ms
 
 SLOWER, LOST_FUSION = "slower", "lost fusion"
-_REFORMAT = re.compile(
-    r"(__myl_)?(Reformat\w*|Reorder\w*|Memcpy\w*|NoOp|Shuffle|Transpose|Cast|Move|Resh|Tran)+(_myl\w+)?"
-)
 # How much slower a layer must be before it counts: more, the more its neighbours' times scatter.
 _LEAST_FACTOR, _MOST_FACTOR, _DEVIATIONS = 1.15, 2.0, 4
 _LEAST_SHARE = 0.01
+SLIGHT = 0.1
+"""A share of a slowdown below which a change is not named as its cause."""
 _FEWEST_WITNESSES = 5
 
 
@@ -57,7 +57,7 @@ def changes_between(old: Sequence[Layer], new: Sequence[Layer], ratio: float | N
         change.places.append(match)
         change.nodes += nodes
         change.lost_ms += match.new_ms / drift - match.old_ms
-    least = _LEAST_SHARE * total_ms(old)
+    least = total_ms(old) * min(_LEAST_SHARE, SLIGHT * ((ratio or 1) - 1))
     kept = [change for change in folded.values() if change.kind != SLOWER or change.lost_ms >= least]
     return sorted(kept, key=lambda change: change.old_ms - change.new_ms)
 
@@ -66,21 +66,20 @@ def _restructured(match: Match) -> tuple[str, str] | None:
     old, new = match.old, match.new
     if not (old and new):
         layer = (old or new)[0]
-        what = "reformat" if _is_reformat(layer) else "layer"
+        what = "reformat" if is_reformat(layer) else "layer"
         return (f"new {what}" if new else f"removed {what}"), ""
+    counts = f"{len(old)} layer{'s' * (len(old) > 1)} became {len(new)}"
+    if any(map(is_subgraph, old)) != any(map(is_subgraph, new)):
+        return "regrouped", counts
     if len(old) != len(new):
-        counts = f"{len(old)} layer{'s' * (len(old) > 1)} became {len(new)}"
         return (LOST_FUSION if len(new) > len(old) else "new fusion"), counts
     was, now = ("+".join(sorted({layer.precision for layer in side} - {""})) for side in (old, new))
     return ("changed type", f"{was} became {now}") if was and now and was != now else None
 
 
-def _is_reformat(layer: Layer) -> bool:
-    """TensorRT's generated kernels all have one type, and are named after their operations."""
-    return bool(_REFORMAT.fullmatch(layer.name if layer.type == "kgen" else layer.type))
-
-
 def _nodes(match: Match) -> list[str]:
+    if any(map(is_subgraph, (*match.old, *match.new))):  # Any of its nodes could be the one.
+        return []
     few, many = sorted((match.old, match.new), key=len)
     if len(few) < len(many):
         heirs = {id(max(many, key=partial(_likeness, layer))) for layer in few}

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 from trtmatrix.core import words
 from trtmatrix.core.results import Layer, Tensor
+from trtmatrix.judge.layer_words import same_tensors, type_of
 from trtmatrix.judge.layers import align
 
-_COMPARED = ("type", "precision", "tensors")
 _MAX_TENSORS = 4
 
 
@@ -28,21 +28,28 @@ def network_rows(layers: Sequence[Layer], baseline: Sequence[Layer]) -> list[Row
         return list(map(_row, layers))
     rows = []
     for match in align(baseline, layers):
-        old, new = list(map(_row, match.old)), list(map(_row, match.new))
         if match.one_to_one:
-            rows.append(_compared(*old, *new))
+            rows.append(_compared(*match.old, *match.new))
         else:
+            old, new = map(_row, match.old), map(_row, match.new)
             rows += [row._replace(change="gone", baseline_ms=row.ms, ms=words.MISSING) for row in old]
             rows += [row._replace(change="new") for row in new]
     return rows
 
 
-def _compared(old: Row, new: Row) -> Row:
-    pairs = ((field, getattr(new, field), getattr(old, field)) for field in _COMPARED)
-    changed: dict[str, Any] = {
-        field: f"{now} (was {was or words.MISSING})" for field, now, was in pairs if now != was
+def _compared(old: Layer, new: Layer) -> Row:
+    differs = {
+        "type": type_of(old) != type_of(new),
+        "precision": old.precision != new.precision,
+        "tensors": not (same_tensors(old.inputs, new.inputs) and same_tensors(old.outputs, new.outputs)),
     }
-    return new._replace(baseline_ms=old.ms, change="changed" if changed else "", **changed)
+    was, now = _row(old), _row(new)
+    changed: dict[str, Any] = {
+        field: f"{getattr(now, field)} (was {getattr(was, field) or words.MISSING})"
+        for field in differs
+        if differs[field]
+    }
+    return now._replace(baseline_ms=was.ms, change="changed" if changed else "", **changed)
 
 
 def _row(layer: Layer) -> Row:
