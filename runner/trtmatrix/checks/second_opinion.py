@@ -47,7 +47,7 @@ def settle_disputes(
     if accused.expected.against != ONNX_RUNTIME:
         return (
             [_suspecting(cell, len(cells)) for cell in cells]
-            if unanimous and not accused.ready.plan.file
+            if unanimous and not (accused.ready.plan.file or _conversion_is_wrong(accused))
             else list(cells)
         )
     # Cutting takes a build for each step, which for one slow builder's word alone is too dear.
@@ -79,6 +79,16 @@ def _vouches(other: CheckedCell, accused: CheckedCell) -> bool:
     same_truth = other.expected.checker.source is accused.expected.checker.source
     independent = other.ready.plan.environment.backend != "onnxruntime"
     return same_truth and independent and other.figures.accuracy is not None and not other.is_wrong
+
+
+def _conversion_is_wrong(cell: CheckedCell) -> bool:
+    """The model as given meets the truth, and its converted graph does not, whoever computes it."""
+    batch, ideal = cell.ready.dataset.batches[cell.figures.failing_batch or 0], cell.expected.ideal
+    with suppress(NoReferenceError):
+        evidence = cell.expected.original.evidence(batch, thorough=True)
+        if ideal and evidence.unrounded and not faults(evidence.unrounded, evidence):
+            return bool(faults(tensors.mapped(ideal.outputs(batch.inputs)), evidence))
+    return False
 
 
 def _agree(cells: Sequence[CheckedCell]) -> bool:
