@@ -157,4 +157,5 @@ def reproduce(bundle, python=sys.executable, env=None):
 
 
 def operators(bundle):
+    onnx.checker.check_model(bundle / "model.onnx", full_check=True)
     return [node.op_type for node in onnx.load(bundle / "model.onnx").graph.node]

@@ -54,6 +54,29 @@ def test_a_quantized_layer_is_cut_out_with_its_quantizers(tmp_path, cache):
     assert ended.returncode == 1 and "no kernel for this quantized layer" in ended.stderr
 
 
+@pytest.mark.parametrize("needed", [False, True], ids=["folded", "part-of-the-fault"])
+def test_nodes_that_only_compute_constants_are_left_out_or_counted(tmp_path, cache, needed):
+    text = (
+        "g (float[4, 8] x) => (float[4, 8] y) { a = Tanh(q) b = Erf(a) c = Relu(x) d = Add(c, b) y = Neg(d) }"
+    )
+    model = save_model(tmp_path, text, {"q": normal(4, 8, seed=1)}, {"x": normal(4, 8)})
+    body = f"if 'Erf_1' in nodes or not {needed}:\n    " + SWAP.format("Add_3", "Sub")
+    outcome = upgraded(tmp_path, cache, model, body)
+    assert operators(outcome.folder / culprit(outcome)["bundle"]) == ["Tanh", "Erf"] * needed + ["Add"]
+    assert ("1 node and 2 that" in culprit(outcome)["text"]) == needed
+
+
+def test_a_graph_that_is_wrong_casts_no_doubt_on_the_expected_outputs(tmp_path, cache):
+    text = "g (float[4, 8] x) => (float[4, 8] y) { a = Mul(x, x) b = Sqrt(a) y = Div(x, b) }"
+    model = save_model(tmp_path, text, inputs={"x": (x := normal(4, 8, scale=1000))})
+    np.savez(tmp_path / "expected.npz", y=np.sign(x))
+    half = miscompiling(tmp_path, TRUE_FP16)
+    model |= {"expected": "expected.npz"}
+    outcome = examined(tmp_path, cache, model, {"old": half, "new": half}, precisions=["fp16"])
+    assert "the conversion lost this" in outcome.findings("new", "fp16")["inaccurate"]
+    assert "reference-suspect" not in outcome.findings("new", "fp16", "warning")
+
+
 def test_a_cut_that_fails_in_another_way_is_not_guilty(tmp_path, cache):
     body = """
         if "Add_2" in nodes and "Add_20" in nodes:

@@ -50,7 +50,9 @@ def changes(cell):
 
 def recorded(folder, old, new):
     cells = pair(folder, RECORDED[old]["layers"], RECORDED[new]["layers"], 2)
-    timed = [cells[1].latency.replace(**{"basis": "compute"} | RECORDED[name]["latency"]) for name in (old, new)]
+    timed = [
+        cells[1].latency.replace(**{"basis": "compute"} | RECORDED[name]["latency"]) for name in (old, new)
+    ]
     return compare_layers([c.replace(latency=t) for c, t in zip(cells, timed, strict=True)], folder)[1]
 
 

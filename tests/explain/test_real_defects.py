@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.explain.helpers import blamed, explained, explanations, reproduce
+from tests.explain.helpers import blamed, explained, explanations, operators, reproduce
 from tests.matrix.harness import CASES, release
 from trtmatrix.config.settings import Environment
 from trtmatrix.launch.provision import provision
@@ -33,6 +33,7 @@ def test_names_the_faulty_nodes_and_bundles_a_script_that_shows_the_fault(tmp_pa
     assert found["bundle"] in (outcome.folder / "report.html").read_text()
 
     bundle = (outcome.folder / found["bundle"]).rename(tmp_path / "sent away")
+    assert operators(bundle)
     assert "contains weights" in (bundle / "README.md").read_text()
     versions = json.loads((bundle / "versions.json").read_text())
     assert versions["failing"]["versions"]["runtime"] == facts["bad"]

@@ -4,14 +4,17 @@ import json
 import shutil
 import textwrap
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sized
 from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
+import onnx
+import onnx_ir as ir
 
 from trtmatrix.checks.cuts.cutter import Cut
 from trtmatrix.checks.cuts.trial import Outcome
+from trtmatrix.graph.ir_tools import infer_types
 from trtmatrix.judge.difference import difference, finite, is_float
 from trtmatrix.launch.launcher import WORKER_FOLDER
 from trtmatrix.launch.provision import source_of
@@ -69,8 +72,9 @@ def _write(
     others = "trt" if settings.backend == "onnxruntime" else "ort"
     shutil.copytree(WORKER_FOLDER, folder / "harness", ignore=shutil.ignore_patterns(*_UNNEEDED, others))
     shutil.copyfile(_FILES / "repro.py", folder / "repro.py")
-    for file in (cut.graph.path, *cut.folder.glob("*.data")):
+    for file in cut.folder.glob("*.data"):
         shutil.copyfile(file, folder / file.name)
+    onnx.save(_with_ranks(cut, cell, outcome), folder / "model.onnx")
     _save_arrays(folder / "inputs.npz", tensors.mapped(cut.batch.inputs))
     if outcome.evidence:
         _save_arrays(folder / "expected.npz", outcome.evidence.truth)
@@ -93,6 +97,23 @@ def _write(
     summary = textwrap.indent(textwrap.fill(text, 96), "    ")
     readme = (_FILES / "README.md").read_text().replace("{summary}", summary)
     (folder / "README.md").write_text(readme, encoding="utf-8")
+
+
+def _with_ranks(cut: Cut, cell: ReadyCell, outcome: Outcome) -> onnx.ModelProto:
+    """ONNX's checker wants a shape on every output. Sizes would tell the runtime more than the trial did."""
+    model = onnx.load(cut.graph.path, load_external_data=False)
+    inferred = ir.load(cut.graph.path)
+    infer_types(inferred, shapes=True)
+    truth = outcome.evidence.truth if outcome.evidence else {}
+    shapes: dict[str | None, Sized | None] = {spec.name: spec.shape for spec in cell.model.outputs}
+    shapes |= {value.name: value.shape for value in inferred.graph.outputs if value.shape is not None}
+    shapes |= {name: array.shape for name, array in (outcome.got | truth).items()}
+    for output in model.graph.output:
+        tensor = output.type.tensor_type
+        if (shape := shapes.get(output.name)) is not None and not tensor.HasField("shape"):
+            tensor.shape.SetInParent()
+            tensor.shape.dim.extend(onnx.TensorShapeProto.Dimension() for _ in range(len(shape)))
+    return model
 
 
 def _environment(cell: ReadyCell) -> dict[str, object]:

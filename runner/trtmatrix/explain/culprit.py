@@ -104,8 +104,9 @@ def _account(
     cutter: GraphCutter, best: FailingCut, nodes: int, known: _Known, baseline: Baseline | None
 ) -> str:
     cell = cutter.cell
+    serving = f" and {best.size - nodes:,} that cast, quantize or compute constants" * (best.size > nodes)
     sentences = [
-        f"A cut-out of {count(nodes, 'node')}, fed reference values from {cutter.batch.name}, "
+        f"A cut-out of {count(nodes, 'node')}{serving}, fed reference values from {cutter.batch.name}, "
         f"fails in {cell.id.environment}: {str(best.outcome).rstrip('.')}."
     ]
     if cutter.dynamic:

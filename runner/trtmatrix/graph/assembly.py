@@ -46,7 +46,7 @@ def assemble(index: GraphIndex, pieces: Sequence[Piece], feed: Feed) -> tuple[ir
     graph = proto.graph
     graph.name = "cut"
     everything = sorted({node for piece in pieces for node in piece.nodes})
-    shared = [node for node in everything if index.constants.issuperset(index.results(node))]
+    shared = [node for node in everything if pieces[1:] and index.constants.issuperset(index.results(node))]
     weights = index.weights_read(everything)
     graph.initializer.extend(tensor for tensor in source.graph.initializer if tensor.name in weights)
     graph.node.extend(index.nodes[node] for node in shared)

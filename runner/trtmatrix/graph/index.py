@@ -15,6 +15,7 @@ Steps = tuple[int, ...]
 
 # Cut off from its Q/DQ pair, a layer would no longer compute in the quantized type.
 _QUANTIZERS = ("QuantizeLinear", "DequantizeLinear")
+_HAND_ON = (*_QUANTIZERS, "Constant", "Identity", "Cast")
 _PASSABLE = {
     ir.DataType.BOOL,
     ir.DataType.FLOAT,
@@ -76,12 +77,21 @@ class GraphIndex:
     def readers(self, name: str) -> list[int]:
         return self._readers.get(name, [])
 
-    def piece(self, steps: Steps, *, with_sizes: bool = False, expose: Sequence[str] = ()) -> Piece:
-        """Only what the rest of the graph reads becomes an output, so fusions within stay possible."""
+    def piece(
+        self, steps: Steps, *, with_sizes: bool = False, folded: bool = False, expose: Sequence[str] = ()
+    ) -> Piece:
+        """Only what the rest of the graph reads becomes an output, so fusions within stay possible.
+
+        A `folded` piece is fed the constants that other nodes compute, and leaves those nodes out.
+        """
 
         def is_fed(name: str) -> bool:
-            attached = self.nodes[self.producer[name]].op_type in _QUANTIZERS or name in self._opaque
-            return not (attached or name in self.constants or (with_sizes and name in self.sizes))
+            operator = self.nodes[self.producer[name]].op_type
+            if operator in _QUANTIZERS or name in self._opaque:
+                return False
+            if name in self.constants:
+                return folded and operator not in _HAND_ON
+            return not (with_sizes and name in self.sizes)
 
         nodes, inputs = self._gather(steps, is_fed)
         inside = set(nodes)
@@ -124,9 +134,8 @@ class GraphIndex:
                     pending.append(self.producer[name])
         ordered = tuple(sorted(nodes))
         read = dict.fromkeys(name for index in ordered for name in self._reads[index])
-        return ordered, tuple(
-            n for n in read if n not in self.constants and self.producer.get(n) not in nodes
-        )
+        fed = (name for name in read if name in self.producer or name not in self.constants)
+        return ordered, tuple(name for name in fed if self.producer.get(name) not in nodes)
 
     def _can_end_a_piece(self, index: int) -> bool:
         results = set(self.results(index)) - self._opaque

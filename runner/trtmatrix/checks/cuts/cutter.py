@@ -61,6 +61,8 @@ class GraphCutter:
         self.index = GraphIndex(graph.path)
         self.dynamic = False
         """Whether cuts keep dynamic axes and their shape arithmetic. Otherwise both are fixed."""
+        self.folded = False
+        """Whether cuts hold constants in place of the nodes that compute them."""
         self._inputs = tensors.mapped(batch.inputs)
         self._known = dict(self._inputs)
 
@@ -72,7 +74,7 @@ class GraphCutter:
         return other
 
     def piece(self, steps: Steps, expose: Sequence[str] = ()) -> Piece:
-        return self.index.piece(steps, with_sizes=self.dynamic, expose=expose)
+        return self.index.piece(steps, with_sizes=self.dynamic, folded=self.folded, expose=expose)
 
     def values(self, names: Iterable[str]) -> Tensors:
         """Computed on demand, from the nearest that are known: all of a model's tensors may not fit."""
@@ -94,7 +96,8 @@ class GraphCutter:
         values = {name: self._typed(name, array) for name, array in known.items()}
         ranges = {name: self._range(name, array) for name, array in values.items()}
         axes = {name: self._axes(name, ranges[name]) for name in values}
-        model, inputs = assemble(self.index, pieces, Feed(values, frozenset(self.index.sizes), axes))
+        frozen = frozenset(self.index.sizes | self.index.constants)
+        model, inputs = assemble(self.index, pieces, Feed(values, frozen, axes))
         profile = {alias(n, number): ranges[n] for number, piece in enumerate(pieces) for n in piece.inputs}
         return self.keep(model, inputs, {name: profile[name] for name in inputs})
 

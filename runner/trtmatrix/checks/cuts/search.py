@@ -16,7 +16,7 @@ from trtmatrix.checks.cuts.trial import Outcome, execute, judged, mentioned, sam
 from trtmatrix.core.arrays import Array
 from trtmatrix.core.results import Failure
 from trtmatrix.graph.assembly import alias
-from trtmatrix.graph.index import Steps, inner_nodes
+from trtmatrix.graph.index import Piece, Steps, inner_nodes
 from trtmatrix.judge.difference import difference
 from trtmatrix.runtime.evaluator import NoReferenceError
 from trtmatrix.runtime.ready import ReadyCell
@@ -30,6 +30,8 @@ class FailingCut:
     """A cut that shows the fault."""
 
     steps: Steps
+    size: int
+    """Its nodes, with those that only serve the steps."""
     cut: Cut
     outcome: Outcome
 
@@ -43,12 +45,12 @@ class Search:
         self._session, self._cell, self._index = cutter.session, cutter.cell, cutter.index
         self._node_names = {inner.name for node in self._index.nodes for inner in inner_nodes(node)}
         self._names = self._node_names | self._index.types.keys()
-        self._asked: dict[tuple[Steps, bool], bool] = {}
+        self._asked: dict[tuple[Piece, bool], bool] = {}
         self._innocent: ReadyCell | None = None
 
     def narrow(self, suspects: Sequence[Sequence[str]], innocent: ReadyCell | None = None) -> None:
         """`suspects` are nodes to try first. With `innocent`, only cuts that pass there count."""
-        self.best, self._asked, self._innocent = None, {}, innocent
+        self.best, self._asked, self._innocent, self.cutter.folded = None, {}, innocent, False
         named = self._index.named(mentioned(self._failure.text if self._failure else "", self._node_names))
         hints = [self._steps(self._index.named(names)) for names in suspects]
         hints += [self._steps(named), self._index.around(named)]
@@ -60,7 +62,9 @@ class Search:
         while self.best and self._slice(self.best.steps):
             pass
         if self.best:
-            thin_out(halve(self.best.steps, self._shows), self._shows)
+            steps = thin_out(halve(self.best.steps, self._shows), self._shows)
+            self.cutter.folded = True
+            self.cutter.folded = self._shows(steps)
 
     def attempt(self, cell: ReadyCell, cut: Cut) -> Outcome:
         return judged(self._session, cell, cut, execute(self._session, cell, cut))
@@ -94,16 +98,16 @@ class Search:
 
     def _shows(self, steps: Steps) -> bool:
         """A cut that cannot be made, fails in another way or cannot be judged is not guilty."""
-        key = steps, self.cutter.dynamic
+        key = self.cutter.piece(steps), self.cutter.dynamic
         if steps and key not in self._asked:
             self._asked[key] = False
             self._session.context.progress(f"{self._cell.id}: explaining, with {len(steps)} nodes")
             with suppress(NoReferenceError):
-                cut = self.cutter.cut(self.cutter.piece(steps))
+                cut = self.cutter.cut(key[0])
                 outcome = self._fault_in(cut)
                 if outcome and (not self._innocent or self.attempt(self._innocent, cut).passed):
                     self._asked[key] = True
-                    self._adopt(FailingCut(steps, cut, outcome))
+                    self._adopt(FailingCut(steps, len(key[0].nodes), cut, outcome))
                 else:
                     cut.discard()
         return self._asked.get(key, False)
