@@ -9,6 +9,7 @@ from trtmatrix.config import paths, values
 from trtmatrix.config.section import Section, suggest
 from trtmatrix.config.values import Many, any_case
 from trtmatrix.worker.build_options import LAYOUT_NAMES, OPTIONS, TYPES
+from trtmatrix.worker.optimizers import GRAPPLER, ONNX_RUNTIME
 
 
 def _value_of(option: str, text: str) -> str:
@@ -50,10 +51,17 @@ def _format(text: str) -> str:
     return f"{dtype}:{layout}"
 
 
+def _optimizer(text: str) -> str:
+    """ONNX Runtime would ignore `PadFusion`, which is what its own source calls `Pad_Fusion`."""
+    known = {name.lower().replace("_", ""): name for name in ONNX_RUNTIME}
+    return text if text in GRAPPLER else known.get(text.lower().replace("_", ""), text)
+
+
 def _words(*choices: Any) -> Any:
     return any_case(Literal[choices])
 
 
+_Level = Literal["none", "basic", "extended", "all"]
 _ForAll = values.typed(lambda text: {"*": text})
 _Formats = Annotated[dict[str, Annotated[str, AfterValidator(_format)]], _ForAll, values.OrText]
 _Half = Annotated[Literal["fp16", "bf16"], _words("fp16", "bf16")]
@@ -88,6 +96,11 @@ class Build(Section):
     timing_cache: paths.File | None = None
     plugins: Many[paths.Plugin] = ()
     dla_core: int | None = Field(None, ge=0)
+    extra_outputs: Many[values.Text] = ()
+    """Tensors that become outputs too, so that no fusion spans them."""
+    graph_optimization: Annotated[_Level, any_case(_Level)] | None = None
+    disabled_optimizers: Annotated[Many[Annotated[str, AfterValidator(_optimizer)]], values.Words] = ()
+    deterministic: bool = False
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

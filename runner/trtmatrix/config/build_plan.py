@@ -4,8 +4,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from trtmatrix.config.plan import CellPlan
+from trtmatrix.config.section import suggest
 from trtmatrix.core.cells import Method
 from trtmatrix.worker.build_options import OPTIONS, Option, entry_for, given, strongly_typed
+from trtmatrix.worker.optimizers import GRAPH_OPTIONS, optimizers_of
 from trtmatrix.worker.precisions import NEWEST, Version
 
 _COARSER = ("fp32", "tf32", "fp16", "bf16", "int8", "fp8")
@@ -16,7 +18,7 @@ def options_for(
     plan: CellPlan, options: Mapping[str, Any], release: Version, method: Method
 ) -> tuple[dict[str, Any], list[str]]:
     """`options` as a worker is to apply them, and a sentence for each that it cannot. RTX is `NEWEST`."""
-    kept, notes = {name: value for name, value in options.items() if name not in OPTIONS}, []
+    kept, notes = _beside_the_table(plan.environment.backend, options)
     precision, typed = plan.id.precision, strongly_typed(release, method, options)
     for name, value in given(options).items():
         option = OPTIONS[name]
@@ -56,6 +58,19 @@ def types_not_set(options: Mapping[str, Any], inputs: dict[str, str], outputs: d
         and wanted.startswith("int") == dtype.startswith("int")
         and wanted.replace("fp", "float") != dtype
     ]
+
+
+def _beside_the_table(backend: str, options: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:
+    kept = {name: value for name, value in options.items() if name not in (*OPTIONS, *GRAPH_OPTIONS)}
+    wanted = [name for name in GRAPH_OPTIONS if options.get(name)]
+    kept |= {name: options[name] for name in wanted if backend in GRAPH_OPTIONS[name]}
+    notes = [f"`build.{name}` has no effect in {backend}." for name in wanted if name not in kept]
+    for name in kept.get("disabled_optimizers", ()):
+        if name not in (known := optimizers_of(backend)):
+            notes.append(
+                f"If {backend} has no optimiser `{name}`, it ignores the name. {suggest(name, known)}"
+            )
+    return kept, notes
 
 
 def _takes(plan: CellPlan, name: str) -> bool:

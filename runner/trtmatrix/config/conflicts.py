@@ -40,7 +40,9 @@ def check(document: dict[str, Any]) -> Iterator[Problem]:
         if len(set(files)) < len(files):
             yield ("models", name, "files"), "A precision is given twice. Keep only one."
     yield from _baselines(document, {name: valid or Environment() for name, valid in environments.items()})
-    yield from _waivers(document.get("accept"), models, list(environments))
+    yield from _scopes(("accept",), document.get("accept"), models, list(environments))
+    for name, table in _named(document.get("environments")).items():
+        yield from _scopes(("environments", name, "overrides"), table.get("overrides"), models, [])
 
     precisions = _count(document.get("precisions")) or len(_USUAL_PRECISIONS)
     cells = len(environments) * sum(
@@ -111,12 +113,15 @@ def _baselines(document: dict[str, Any], environments: dict[str, Environment]) -
             yield ("environments", step, "baseline"), f"The baselines form a cycle: {circle}. {advice}"
 
 
-def _waivers(waivers: Any, models: dict[str, dict[str, Any]], environments: list[str]) -> Iterator[Problem]:
+def _scopes(
+    place: tuple[str, ...], waivers: Any, models: dict[str, dict[str, Any]], environments: list[str]
+) -> Iterator[Problem]:
+    """Of waivers, and of overrides, which name their cells in the same way."""
     listed = isinstance(waivers, list)
     for index, waiver in enumerate(waivers if listed else [waivers]):
         if not isinstance(waiver, dict):
             continue
-        location = ("accept", index) if listed else ("accept",)
+        location: tuple[str | int, ...] = (*place, index) if listed else place
         covered = [model for name, model in models.items() if waiver.get("model") in (name, None)]
         shapes = [shape for model in covered for shape in _named(model.get("shapes")) or [DEFAULT_SHAPE]]
         for key, names in (("model", list(models)), ("environment", environments), ("shape", shapes)):

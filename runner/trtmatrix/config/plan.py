@@ -65,8 +65,7 @@ def plan_cells(settings: Settings, cells: Sequence[CellId]) -> list[CellPlan]:
     return [
         CellPlan(
             cell,
-            settings.models[cell.model],
-            settings.environments[cell.environment],
+            *_overridden(settings, cell),
             baselines[cell.environment],
             cell.environment in baselines.values() and not baselines[cell.environment],
             gates_of(settings, cell.environment),
@@ -76,6 +75,17 @@ def plan_cells(settings: Settings, cells: Sequence[CellId]) -> list[CellPlan]:
         )
         for cell in cells
     ]
+
+
+def _overridden(settings: Settings, cell: CellId) -> tuple[Model, Environment]:
+    model, environment = settings.models[cell.model], settings.environments[cell.environment]
+    for override in [each for each in environment.overrides if each.covers(cell)]:
+        changes = {key: getattr(override.build, key) for key in override.build.model_fields_set}
+        build, method = environment.build.model_copy(update=changes), override.method or environment.method
+        environment = environment.model_copy(update={"build": build, "method": method})
+        kept = tuple(dict.fromkeys([*model.keep_fp32, *override.keep_fp32]))
+        model = model.model_copy(update={"keep_fp32": kept})
+    return model, environment
 
 
 def baseline_of(settings: Settings, name: str) -> str | None:

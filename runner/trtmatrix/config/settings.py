@@ -15,6 +15,7 @@ from pydantic import (
     PositiveInt,
     TypeAdapter,
     ValidationInfo,
+    field_serializer,
     model_validator,
 )
 
@@ -195,6 +196,33 @@ class Docker(Section):
     memory: values.DockerSize | None = None
 
 
+class Override(Section):
+    """Settings for some of an environment's cells."""
+
+    model: Text | None = None
+    precision: _Precision | None = None
+    shape: Text | None = None
+    keep_fp32: Many[Text] = ()
+    """Beside the model's."""
+    method: Annotated[Method, any_case(Method)] | None = None
+    build: Build = Build()
+    """Each key replaces the environment's."""
+
+    @model_validator(mode="after")
+    def _for_cells(self) -> Self:
+        for key in self.build.model_fields_set & {"timing_cache", "calibration_cache", "plugins", "dla_core"}:
+            raise ValueError(f"`{key}` is for a whole environment. Move it to the environment's `build`.")
+        return self
+
+    @field_serializer("build")
+    def _given_keys(self, build: Build) -> dict[str, Any]:
+        return build.model_dump(mode="json", exclude_unset=True)
+
+    def covers(self, cell: CellId) -> bool:
+        scope = (self.model, None, self.precision, self.shape)
+        return all(wanted in (None, part) for wanted, part in zip(scope, cell, strict=True))
+
+
 class Environment(Section):
     backend: Annotated[Backend, any_case(Backend)] = "tensorrt"
     image: values.Image | None = None
@@ -217,6 +245,7 @@ class Environment(Section):
     build: Build = Build()
     files: dict[Name, dict[_Precision, paths.GraphOrEngine]] = {}
     """By model and precision: a built engine, or a graph for this environment only."""
+    overrides: Many[Override] = ()
 
     @property
     def on_gpu(self) -> bool:
@@ -281,6 +310,8 @@ def _hook(words: tuple[str, ...], info: ValidationInfo) -> tuple[str, ...]:
 class Settings(Section):
     holds_anchors = True
 
+    derived_from: Text | None = Field(None, exclude=True)
+    """Another matrix file. Paths are relative to it, and it supplies each value that reads `<hidden>`."""
     models: dict[Name, _Model] = Field(min_length=1)
     environments: dict[Name, Environment] = Field(min_length=1)
     baseline: Text | None = None

@@ -15,9 +15,11 @@ from trtmatrix.core.errors import FailureError, UnavailableError
 from trtmatrix.core.redaction import without_values
 from trtmatrix.core.results import Failure, Finding
 from trtmatrix.graph.convert import ConversionError
+from trtmatrix.graph.extra_outputs import with_extra_outputs
 from trtmatrix.graph.origins import added_nodes
 from trtmatrix.graph.outline import outline_of
 from trtmatrix.graph.staged import Dataset, Graph, StagedModel
+from trtmatrix.prepare.model import blaming
 from trtmatrix.prepare.profiles import Profile, as_numbers, shapes_of
 from trtmatrix.prepare.rows import batched_inputs, one_row
 from trtmatrix.prepare.variants import kept_nodes
@@ -58,7 +60,7 @@ def _ready(context: RunContext, plan: CellPlan) -> ReadyCell:
     staged, dataset = materials.model(name), materials.dataset(name, shape)
     native = plan.environment.backend in TENSORFLOW_BACKENDS
     require_format(plan)
-    live = context.environments.start(plan.id.environment, plan.environment)
+    live = context.environments.start(plan.id.environment, context.settings.environments[plan.id.environment])
     versions = live.description.versions
     runtime, device = f"{plan.environment.backend} {versions['runtime']}", versions.get("gpu", "the CPU")
     given = (
@@ -73,7 +75,7 @@ def _ready(context: RunContext, plan: CellPlan) -> ReadyCell:
     )
     method = method_of(plan, live.description.precisions, runtime, device, types)
     release = NEWEST if plan.environment.backend == "tensorrt-rtx" else numbers(versions["runtime"])
-    options, notes = options_for(plan, live.options, release, method)
+    options, notes = options_for(plan, live.options | _overridden(plan, live), release, method)
     keep, calibration = list(plan.model.keep_fp32) if native else [], []
     if plan.file and plan.prebuilt:
         file, options = _engine(context, plan.file, staged, options)
@@ -85,10 +87,14 @@ def _ready(context: RunContext, plan: CellPlan) -> ReadyCell:
         raise FailureError(Failure(stage="convert", cause="error", text=text))
     else:
         if method == "graph" and not given:
-            graph = materials.variant(name, precision, shape, _fp32_layers(context, plan, graph))
+            added = [
+                each for each in plan.model.keep_fp32 if each not in context.settings.models[name].keep_fp32
+            ]
+            graph = materials.variant(name, precision, shape, (*added, *_fp32_layers(context, plan, graph)))
         elif method == "flags" and precision in ("fp16", "bf16"):
             keep = kept_nodes(name, plan.model.keep_fp32, graph, context.cache)
-        file = graph.path
+        with blaming(plan.id.environment, "build.extra_outputs", "environments"):
+            file = with_extra_outputs(graph, options.get("extra_outputs", ()), context.cache).path
     if (precision, method) == ("int8", "flags") and not (plan.prebuilt or options.get("calibration_cache")):
         calibration = [str(batch.inputs) for batch in materials.calibration(name, shape).batches]
     if graph and builds_engines and strongly_typed(release, method, options):
@@ -113,6 +119,11 @@ def _ready(context: RunContext, plan: CellPlan) -> ReadyCell:
     )
     findings = tuple(Finding(kind="setting-ignored", severity="warning", message=note) for note in notes)
     return ReadyCell(plan, live, staged, graph, dataset, job, context.scratch_of(plan.id), findings)
+
+
+def _overridden(plan: CellPlan, live: LiveEnvironment) -> dict[str, object]:
+    usual, wanted = (each.build.model_dump(mode="json") for each in (live.settings, plan.environment))
+    return {name: value for name, value in wanted.items() if value != usual[name]}
 
 
 def _engine(

@@ -32,6 +32,8 @@ class Requests:
 
     _engine: Engine
     _context: Context
+    _extra_outputs: list[str]
+    """They are there to stop a fusion, and are no results."""
 
     def __init__(self, backend: str) -> None:
         try:
@@ -55,6 +57,7 @@ class Requests:
         vars(self).pop("_context", None)
         vars(self).pop("_engine", None)
         self._feeds.clear()
+        self._extra_outputs = Job(**job).options.get("extra_outputs", [])
         start = time.perf_counter()
         self._engine = self._backend.load(Job(**job), Path(folder))
         self._context = self._engine.context()
@@ -63,16 +66,18 @@ class Requests:
     def run(self, inputs: str, outputs: str, extra: dict[str, list[float]] | None = None) -> None:
         feed = tensors.load(Path(inputs))
         feed.update({name: np.array(values, np.float32) for name, values in (extra or {}).items()})
-        tensors.save(Path(outputs), self._context.run(feed))
+        results = self._context.run(feed).items()
+        tensors.save(
+            Path(outputs), {name: array for name, array in results if name not in self._extra_outputs}
+        )
 
     def repeat(self, inputs: str, keep: str, ignore: list[str], times: int, seconds: float) -> list[Run]:
-        return Repeater(self._feed(inputs), Path(keep), ignore).in_turn(self._context, times, seconds)
+        return self._repeater(inputs, keep, ignore).in_turn(self._context, times, seconds)
 
     def repeat_concurrently(
         self, inputs: str, keep: str, ignore: list[str], threads: int, rounds: int, seconds: float
     ) -> list[list[Run]]:
-        repeater = Repeater(self._feed(inputs), Path(keep), ignore)
-        return repeater.concurrently(self._engine, threads, rounds, seconds)
+        return self._repeater(inputs, keep, ignore).concurrently(self._engine, threads, rounds, seconds)
 
     def pin(self, processors: list[int]) -> None:
         """Only the thread that runs the model."""
@@ -93,6 +98,9 @@ class Requests:
 
     def keep_compiled(self, folder: str) -> None:
         self._engine.keep_compiled(Path(folder))
+
+    def _repeater(self, inputs: str, keep: str, ignore: list[str]) -> Repeater:
+        return Repeater(self._feed(inputs), Path(keep), ignore + self._extra_outputs)
 
     def _feed(self, inputs: str) -> tensors.Tensors:
         """The same object each time, so that a backend can tell that its device copy is current."""

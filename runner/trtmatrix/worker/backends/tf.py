@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from .. import precisions
 from ..backend import Backend, Context, Engine, FallbackError, Job
+from ..optimizers import GRAPPLER
 from ..tensors import Tensors
 from . import feeds, tf_layers
 from .gpu import WITHOUT_TF32, find_gpu
@@ -54,10 +55,15 @@ class TensorFlow(Backend):
             # Fixed once TensorFlow has run anything.
             tf.config.threading.set_intra_op_parallelism_threads(job.options.get("threads", 1))
         tf.config.experimental.enable_tensor_float_32_execution(job.precision != "fp32")
+        if job.options.get("deterministic"):
+            tf.config.experimental.enable_op_determinism()
+        unoptimised = not job.options.get("optimize", True) or job.options.get("graph_optimization") == "none"
         tf.config.optimizer.set_experimental_options(
             {
+                **dict.fromkeys(GRAPPLER),  # None takes back what an earlier job of this worker has set.
+                **dict.fromkeys(job.options.get("disabled_optimizers", ()), False),
                 "auto_mixed_precision": mixed_precision,
-                "disable_meta_optimizer": not job.options.get("optimize", True),
+                "disable_meta_optimizer": unoptimised,
             }
         )
 

@@ -19,6 +19,12 @@ from . import placement, profiler, providers
 from .origins import Origins
 
 _FLOATS = {"tensor(float16)": "float16", "tensor(float)": "float32", "tensor(double)": "float64"}
+_LEVELS = {
+    "none": "ORT_DISABLE_ALL",
+    "basic": "ORT_ENABLE_BASIC",
+    "extended": "ORT_ENABLE_EXTENDED",
+    "all": "ORT_ENABLE_ALL",
+}
 _FINDINGS = "findings.json"
 _PROFILED_RUNS = 10
 _PROFILED_SECONDS = 0.3
@@ -81,10 +87,16 @@ class Session(Engine, Context):
             # The reference runs beside builds, which need the processors more.
             options.add_session_config_entry("session.intra_op.allow_spinning", "0")
             options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        elif job.options.get("graph_optimization"):
+            level = _LEVELS[job.options["graph_optimization"]]
+            options.graph_optimization_level = getattr(onnxruntime.GraphOptimizationLevel, level)
+        if job.options.get("deterministic"):
+            options.use_deterministic_compute = True
         if profile_prefix:
             options.enable_profiling, options.profile_file_prefix = True, profile_prefix
         self.runtime = providers.open_session(job, folder, options)
-        self._outputs = [output.name for output in self.runtime.get_outputs()]
+        unread = job.options.get("extra_outputs", ())
+        self._outputs = [output.name for output in self.runtime.get_outputs() if output.name not in unread]
         self._floats = {i.name: _FLOATS[i.type] for i in self.runtime.get_inputs() if i.type in _FLOATS}
 
     def context(self) -> Context:

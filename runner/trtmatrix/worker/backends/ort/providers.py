@@ -96,7 +96,8 @@ def _open(
     }
     log = LogWatch()
     try:
-        session = _create(job.model, options, [(name, by_provider[name]) for name in chain])
+        disabled = set(job.options.get("disabled_optimizers", ()))
+        session = _create(job.model, options, [(name, by_provider[name]) for name in chain], disabled)
     except NoKernel as error:
         if job.precision == "bf16":
             raise UnsupportedError(
@@ -128,11 +129,16 @@ def library_versions(provider: str) -> dict[str, str]:
 
 
 def _create(
-    model: str | bytes, options: onnxruntime.SessionOptions | None, chain: list[tuple[str, dict[str, str]]]
+    model: str | bytes,
+    options: onnxruntime.SessionOptions | None,
+    chain: list[tuple[str, dict[str, str]]],
+    disabled_optimizers: set[str] | None = None,
 ) -> onnxruntime.InferenceSession:
     if chain[0][0] != CPU and hasattr(onnxruntime, "preload_dlls"):
         onnxruntime.preload_dlls()  # Finds CUDA and cuDNN where they were installed as wheels.
-    return onnxruntime.InferenceSession(model, options, providers=chain)
+    return onnxruntime.InferenceSession(
+        model, options, providers=chain, disabled_optimizers=disabled_optimizers
+    )
 
 
 def _chain(options: dict[str, Any]) -> list[str]:
