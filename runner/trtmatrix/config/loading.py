@@ -2,13 +2,14 @@
 
 import os
 import re
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from trtmatrix.config import document
+from trtmatrix.config import derived, document, paths
 from trtmatrix.config.conflicts import check
 from trtmatrix.config.settings import Settings
 from trtmatrix.core.errors import InputError
@@ -40,7 +41,12 @@ def load_settings(path: Path) -> Settings:
         raise InputError(f"{path} is a model, not a matrix. `trtmatrix init MODEL` writes a matrix.yaml.")
     settings = None
     try:
-        settings = _validate(document.read(_content(path), source), source)
+        tree = document.read(_content(path), source)
+        if isinstance(tree, dict) and isinstance(origin := tree.get(derived.ORIGIN), str):
+            file = paths.absolute(origin, source.folder)
+            source.folder = file.parent
+            derived.reveal(tree, cache(lambda: typed_matrix(file)))
+        settings = _validate(tree, source)
     except document.UnreadableError as error:
         source.report(*error.args)
     if settings and not source.problems:
@@ -49,6 +55,16 @@ def load_settings(path: Path) -> Settings:
     if len(problems) > MAX_PROBLEMS:
         problems[MAX_PROBLEMS:] = [f"{path}: {len(problems) - MAX_PROBLEMS} more problems follow."]
     raise InputError(*problems)
+
+
+def typed_matrix(path: Path) -> Any:
+    """As it was typed, but with its keys spelt as the settings spell them."""
+    source = document.Source(path.parent)
+    try:
+        _validate(tree := document.read(_content(path), source), source)
+    except document.UnreadableError as error:
+        raise InputError(f"{path}:{error.args[0]}: {error.args[1]}") from None
+    return tree
 
 
 def _content(path: Path) -> bytes:

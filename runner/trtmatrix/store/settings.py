@@ -6,16 +6,19 @@ a pointer to a private copy in the cache, and to its matrix file for when that c
 
 import json
 import os
+from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
-from trtmatrix.config.loading import load_settings
+from trtmatrix.config.loading import load_settings, typed_matrix
+from trtmatrix.config.paths import absolute
 from trtmatrix.config.settings import Settings
 from trtmatrix.core.errors import InputError
 from trtmatrix.store.cache import Cache, digest
 from trtmatrix.store.files import write_atomically
 
-_FILE = "settings.json"
+_FILE, _TYPED = "settings.json", "typed.json"
 _SCHEMA = digest(version("trtmatrix"))
 
 
@@ -24,9 +27,27 @@ def save_settings(settings: Settings, matrix: Path, folder: Path) -> None:
     text = settings.model_dump_json()
     key = digest(text)
     Cache.default().entry("settings", key, lambda entry: (entry / _FILE).write_bytes(text.encode()))
+
+    def keep_as_typed(entry: Path) -> None:
+        named = absolute(str(matrix), Path.cwd())  # A link's paths are relative to the link.
+        (entry / _TYPED).write_text(json.dumps([typed_matrix(matrix), str(named)]))
+
+    with suppress(InputError):  # It has changed since it was loaded, or was a pipe.
+        Cache.default().entry("settings", (key, matrix.resolve()), keep_as_typed)
     write_atomically(
         folder / _FILE, json.dumps({"matrix": str(matrix.resolve()), "copy": key, "of": _SCHEMA})
     )
+
+
+def load_typed_matrix(folder: Path) -> tuple[Any, Path]:
+    """The run's matrix as it was typed, and where it lay. Call `load_stored_settings` first."""
+    pointer = _pointer(folder)
+    assert pointer
+    matrix, key, _ = pointer
+    if entry := Cache.default().find("settings", (key, matrix)):
+        tree, named = json.loads((entry / _TYPED).read_bytes())
+        return tree, Path(named)
+    return typed_matrix(matrix), matrix
 
 
 def load_stored_settings(folder: Path) -> Settings:
