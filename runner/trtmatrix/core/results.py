@@ -242,6 +242,30 @@ class Explanation(Record):
     """A repro folder, relative to the run folder."""
 
 
+class Attempt(Record):
+    change: str
+    outcome: str
+
+
+class Cure(Record):
+    """What `explain` found when it searched for settings with which the cell passes."""
+
+    state: Literal["cured", "partly", "none"]
+    """`partly` mends the results, and fails a gate such as latency."""
+    text: str
+    file: str | None = None
+    """For `cured`, the matrix that holds it: cured.yaml in the run folder, unless that name was taken."""
+    snippet: str | None = None
+    """Lines for matrix.yaml: the settings, and `accept:` for whatever they leave."""
+    latency: Latency | None = None
+    """With those settings, against the baseline."""
+    cost: float | None = None
+    """The time with them over the time without, in one quick timing."""
+    bundle: str | None = None
+    """Without a cure, the repro folder to send to the vendor."""
+    tried: list[Attempt] = []
+
+
 class Build(Record):
     seconds: float
     cached: bool = False
@@ -279,6 +303,7 @@ class Cell(Record):
     audit: Audit | None = None
     layer_changes: list[LayerChange] = []
     explanations: list[Explanation] = []
+    cure: Cure | None = None
     findings: list[Finding] = []
     tested: dict[str, tuple[str, str]] = {}
     """The files for `export`, each with its place in the cache and its digest."""

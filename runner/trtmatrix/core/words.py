@@ -7,6 +7,7 @@ from trtmatrix.core.cells import DEFAULT_SHAPE
 from trtmatrix.core.results import CONFIDENCE, Cell, Latency, OutputAccuracy, ProbeName
 
 MISSING = "–"
+CURES = {"cured": "Cure", "partly": "Partial cure", "none": "No cure"}
 
 _CAUSES: dict[ProbeName, str] = {
     "repeats": "call",

@@ -109,6 +109,9 @@ class GraphIndex:
         producers = [self.producer[name] for name in names if name in self.producer]
         return Piece(*self._gather(producers, known.__contains__), tuple(names))
 
+    def can_be_output(self, name: str) -> bool:
+        return name not in self._opaque and name not in self.sizes
+
     def weights_read(self, nodes: Iterable[int]) -> set[str]:
         return {name for index in nodes for name in self._reads[index]} & self.constants
 

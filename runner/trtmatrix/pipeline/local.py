@@ -76,7 +76,9 @@ def measure(
             if used:
                 in_background(context.references.runtimes[ONNX_RUNTIME].start)
             side_by_side(Group.check, groups, _GROUPS_AT_ONCE)
-            _time(context, [group for group in groups if not group.finished], among or comparisons(plans))
+            time_and_finish(
+                context, [group for group in groups if not group.finished], among or comparisons(plans)
+            )
             measured = gather(context, groups)
             note_sources(materials, measured.cells, folder)
             cells = compare_layers(measured.cells, folder)
@@ -93,7 +95,7 @@ def _by_model_and_shape(plans: Sequence[CellPlan]) -> list[list[CellPlan]]:
     return list(grouped(plans, lambda plan: (plan.id.model, plan.id.shape)).values())
 
 
-def _time(context: RunContext, groups: Sequence[Group], among: int) -> None:
+def time_and_finish(context: RunContext, groups: Sequence[Group], among: int) -> None:
     for together in _fitting_in_memory(context, groups):
         context.references.close_idle()
         timings = [TimingGroup(context, group.to_time, among) for group in together]

@@ -1,4 +1,6 @@
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 
@@ -14,6 +16,16 @@ class Deadline:
     @classmethod
     def after(cls, seconds: float) -> "Deadline":
         return cls(time.monotonic() + seconds)
+
+    @contextmanager
+    def halved(self) -> Iterator[None]:
+        """Keeps half of the time that is left for what follows."""
+        end = self.at
+        self.at -= self.seconds_left() / 2
+        try:
+            yield
+        finally:
+            self.at = end
 
     def seconds_left(self) -> float:
         """Raises OutOfTimeError."""
