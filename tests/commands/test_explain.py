@@ -28,7 +28,7 @@ def test_run_explains_by_itself_and_explaining_again_replaces(tmp_path, cache):
     first = outcome.results
     assert outcome.code == 1 and blamed(outcome.cell("new")) == {"Tanh_13"}
     again = explain(tmp_path, cache)
-    assert again.results == first
+    assert [cell | {"cure": None} for cell in again.results["cells"]] == first["cells"]
     assert "Faulty nodes: Tanh_13" in again.output
     assert len(list((again.folder / "repro").iterdir())) == 1
 
@@ -92,7 +92,7 @@ def test_a_passing_run_and_a_folder_that_is_no_run(tmp_path, cache):
 
 
 def test_a_bug_in_the_search_leaves_the_verdict_and_its_traceback_in_the_log(tmp_path, cache, monkeypatch):
-    monkeypatch.setattr("trtmatrix.explain.failures.find_culprit", lambda *_: 1 / 0)
+    monkeypatch.setattr("trtmatrix.explain.trace.find_culprit", lambda *_: 1 / 0)
     with logging_to(tmp_path):
         outcome = examined(tmp_path, cache, chain(tmp_path), {"only": miscompiling(tmp_path, WRONG)})
     assert outcome.code == 1

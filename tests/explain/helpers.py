@@ -11,6 +11,8 @@ import numpy as np
 import onnx
 
 from tests.matrix.harness import HOST, Outcome, finish, normal, run, save_model, start, write_matrix
+from trtmatrix.commands.explain import explain_run
+from trtmatrix.commands.run import run_matrix
 from trtmatrix.config.loading import load_settings
 from trtmatrix.config.plan import expand, plan_cells
 from trtmatrix.core.check_result import not_applicable
@@ -20,9 +22,11 @@ from trtmatrix.explain.failures import explain_failures
 from trtmatrix.judge.verdict import verdict_of
 from trtmatrix.pipeline.group import Group
 from trtmatrix.prepare.materials import Materials
+from trtmatrix.report.explanations import summary_of
 from trtmatrix.runtime.context import open_context
+from trtmatrix.runtime.runner import ModelRunner
 
-QUICK = {"repeats": 2, "threads": 1}
+QUICK = {"repeats": 2, "threads": 1, "builds": 1}
 
 # `fault` sees each model before the real runtime does, and may change it, raise or abort.
 _PLANTED = """
@@ -32,19 +36,29 @@ import onnx, onnxruntime
 real_init = onnxruntime.InferenceSession.__init__
 
 
-def fault(graph, nodes):
+def fault(graph, nodes, session, disabled):
 {body}
 
 
 def init(self, path, *arguments, **options):
     model = onnx.load(path)
-    fault(model.graph, {{node.name: node for node in model.graph.node}})
+    nodes = {{node.name: node for node in model.graph.node}}
+    fault(model.graph, nodes, arguments[0], options["disabled_optimizers"])
     real_init(self, model.SerializeToString(), *arguments, **options)
 
 
 onnxruntime.InferenceSession.__init__ = init
 """
 SWAP = "if {0!r} in nodes: nodes[{0!r}].op_type = {1!r}"
+# The CPU provider computes FP16 nodes in FP32. This makes it round their results, as a GPU does.
+TRUE_FP16 = """
+    import onnx_ir
+    from trtmatrix.graph.rounding import round_as_typed
+
+    model = onnx_ir.from_proto(onnx.helper.make_model(graph))
+    round_as_typed(model)
+    graph.CopyFrom(onnx_ir.to_proto(model).graph)
+"""
 
 
 def miscompiling(folder, body, name="planted", **env):
@@ -63,14 +77,19 @@ def chain(folder, blocks=8):
     return save_model(folder, text, {"w": normal(32, 32, seed=1, scale=0.1)}, {"x0": normal(4, 32)})
 
 
-def overflowing(folder):
+def overflowing(folder, rows=32, width=64):
     """`large` lies between two matrix products, where no fusion can keep it out of FP16."""
-    text = """g (float[32, 64] x) => (float[32, 64] y) {
+    text = f"""g (float[{rows}, {width}] x) => (float[{rows}, {width}] y) {{
         a = MatMul(x, up)  r = Relu(a)  large = MatMul(r, further)  kept = Relu(large)
-        b = MatMul(kept, down)  c = Mul(b, small)  t = Tanh(c)  y = MatMul(t, w) }"""
+        b = MatMul(kept, down)  c = Mul(b, small)  t = Tanh(c)  y = MatMul(t, w) }}"""
     scales = {"up": 10, "further": 200, "down": 1e-3, "w": 0.125}
-    weights = {name: normal(64, 64, seed=seed, scale=scales[name]) for seed, name in enumerate(scales, 1)}
-    return save_model(folder, text, weights | {"small": np.array(2e-3, np.float32)}, {"x": normal(32, 64)})
+    weights = {
+        name: normal(width, width, seed=seed, scale=scales[name] * 8 / width**0.5)
+        for seed, name in enumerate(scales, 1)
+    }
+    return save_model(
+        folder, text, weights | {"small": np.array(2e-3, np.float32)}, {"x": normal(rows, width)}
+    )
 
 
 def convolutions(folder):
@@ -137,6 +156,38 @@ def explained(folder, cache, model, environments, **settings):
 
 def upgraded(folder, cache, model, body, **settings):
     return examined(folder, cache, model, {"old": HOST, "new": miscompiling(folder, body)}, **settings)
+
+
+def run_cured(folder, cache):
+    outcome = finish(start(folder, cache, "run", "out/cured.yaml", "--out", "cured"), folder)
+    return Outcome(outcome.code, outcome.output, folder / "cured")
+
+
+def cure_an_overflow(folder, cache, monkeypatch, model, environment):
+    """Runs, explains and runs cured.yaml. Returns the cell, and the worker of each build in each step."""
+    monkeypatch.chdir(folder)
+    monkeypatch.setenv("TRTMATRIX_CACHE", str(cache.root))
+    builders, build = [], ModelRunner.build
+
+    def counted(runner, *arguments):
+        builders[-1].append(runner.start())
+        return build(runner, *arguments)
+
+    def step(command, *arguments):
+        builders.append([])
+        results, out = command(*arguments, print)
+        print(results.cells[0].findings, summary_of(results, out), sep="\n")
+        return results
+
+    monkeypatch.setattr(ModelRunner, "build", counted)
+    budgets = {"explain": 0, "timing": "1s"}
+    write_matrix(folder, model, {"e": environment}, precisions=["fp16"], determinism=QUICK, budgets=budgets)
+    assert step(run_matrix, folder / "matrix.yaml", folder / "out", None, False, None).verdict == "fail"
+    (cell,) = step(explain_run, folder / "out", 600).cells
+    assert step(run_matrix, folder / "out/cured.yaml", folder / "cured", None, False, None).verdict == "pass"
+    assert "large (" in cell.explanations[0].text
+    assert cell.cure.state == "cured" and "keep_fp32" in cell.cure.snippet and cell.cure.cost > 0
+    return cell, builders
 
 
 def explanations(cell):

@@ -10,6 +10,7 @@ import yaml
 
 from tests.explain.helpers import (
     SWAP,
+    TRUE_FP16,
     blamed,
     chain,
     convolutions,
@@ -137,17 +138,6 @@ def test_an_operator_that_even_the_reference_lacks(tmp_path, cache):
     model.opset_import.add(domain="acme", version=1)
     onnx.save(model, tmp_path / "model.onnx")
     assert blamed(examined(tmp_path, cache, settings, {"only": HOST}).cell("only")) == {"Magic_2"}
-
-
-# The CPU provider computes FP16 nodes in FP32. This makes it round their results, as a GPU does.
-TRUE_FP16 = """
-    import onnx_ir
-    from trtmatrix.graph.rounding import round_as_typed
-
-    model = onnx_ir.from_proto(onnx.helper.make_model(graph))
-    round_as_typed(model)
-    graph.CopyFrom(onnx_ir.to_proto(model).graph)
-"""
 
 
 def test_an_overflow_gets_a_list_that_cures_it(tmp_path, cache):

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.explain.helpers import blamed, explained, explanations, operators, reproduce
+from tests.explain.helpers import blamed, explained, explanations, operators, reproduce, run_cured
 from tests.matrix.harness import CASES, release
 from trtmatrix.config.settings import Environment
 from trtmatrix.launch.provision import provision
@@ -31,6 +31,14 @@ def test_names_the_faulty_nodes_and_bundles_a_script_that_shows_the_fault(tmp_pa
     assert slow or "It passes in good." in found["text"]
     assert ("Workaround" in explanations(cell)) == facts["needs_optimizer"]
     assert found["bundle"] in (outcome.folder / "report.html").read_text()
+
+    cure = cell["cure"]
+    assert (outcome.folder / "cured.yaml").exists() == facts["needs_optimizer"] == (cure["state"] == "cured")
+    if facts["needs_optimizer"]:
+        assert "disabled_optimizers: [Pad_Fusion]" in cure["snippet"]
+        assert run_cured(tmp_path, shared_cache).code == 0
+    else:
+        assert cure["tried"] and cure["bundle"] == found["bundle"] and cure["snippet"].startswith("accept:")
 
     bundle = (outcome.folder / found["bundle"]).rename(tmp_path / "sent away")
     assert operators(bundle)

@@ -13,7 +13,7 @@ def command(
     budget: Annotated[str, typer.Option(metavar="TIME", help="How long it may take, such as 90s.")] = "2h",
     verbose: Verbose = False,
 ) -> None:
-    """Find the nodes behind a run's failures, and update its results and report."""
+    """Find the nodes behind a run's failures, and settings that cure them."""
     from pydantic import ValidationError
 
     from trtmatrix.cli.progress import showing_progress

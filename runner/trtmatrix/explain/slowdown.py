@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from trtmatrix.checks.cuts.cutter import GraphCutter
-from trtmatrix.checks.cuts.trial import execute, judged
+from trtmatrix.checks.cuts.trial import Outcome, execute, judged
 from trtmatrix.checks.timing.turns import quick_medians
 from trtmatrix.core.results import Explanation
 from trtmatrix.explain.bundle import write_bundle
+from trtmatrix.explain.leads import Leads, SlowCut
 from trtmatrix.runtime.ready import ReadyCell
 
 # One quick timing in one process cannot vouch for less.
@@ -15,8 +16,8 @@ _CLEAR_RATIO = 1.3
 
 
 def isolate_slowdown(
-    cutter: GraphCutter, nodes: Sequence[str], baseline: ReadyCell, run_folder: Path
-) -> list[Explanation]:
+    cutter: GraphCutter, nodes: Sequence[str], baseline: ReadyCell, run_folder: Path, leads: Leads
+) -> None:
     session, cell, index = cutter.session, cutter.cell, cutter.index
     named = index.named(nodes)
     found = None
@@ -30,9 +31,10 @@ def isolate_slowdown(
             )
             found = cut, outcome, slow, fast
             if slow > _CLEAR_RATIO * fast:
+                leads.slow = SlowCut(cutter, steps, cut, baseline, slow / fast)
                 break
     if found is None:
-        return []
+        return
     cut, outcome, slow, fast = found
     text = (
         f"Cut out and fed reference values from {cutter.batch.name}, they take {slow:.3g} ms in "
@@ -43,4 +45,11 @@ def isolate_slowdown(
         text += " That shows no clear slowdown, so it may take more of the model than these nodes."
     outcome = judged(session, cell, cut, outcome)
     bundle = write_bundle(run_folder, cell, cut, text, outcome, baseline, timed=True, limit_ms=limit)
-    return [Explanation(title="The slow nodes, cut out", text=text, nodes=list(nodes), bundle=bundle)]
+    title = "The slow nodes, cut out"
+    leads.explanations.append(Explanation(title=title, text=text, nodes=list(nodes), bundle=bundle))
+
+
+def bundle_whole_model(cutter: GraphCutter, baseline: ReadyCell, text: str, run_folder: Path) -> str:
+    """For a slowdown that no part of it shows."""
+    cut = cutter.cut(cutter.piece(cutter.index.steps))
+    return write_bundle(run_folder, cutter.cell, cut, text, Outcome(), baseline, timed=True)

@@ -47,7 +47,16 @@ class Cut:
         sample = str(self.batch.inputs)
         calibration = [sample] if cell.job.calibration else []
         model = str(self.graph.path)
-        return replace(cell.job, model=model, profile=self.profile, sample=sample, calibration=calibration)
+        options = {name: value for name, value in cell.job.options.items() if name != "extra_outputs"}
+        return replace(
+            cell.job,
+            model=model,
+            profile=self.profile,
+            profiles=[],
+            sample=sample,
+            calibration=calibration,
+            options=options,
+        )
 
     def discard(self) -> None:
         shutil.rmtree(self.folder, ignore_errors=True)
@@ -74,7 +83,15 @@ class GraphCutter:
         return other
 
     def piece(self, steps: Steps, expose: Sequence[str] = ()) -> Piece:
-        return self.index.piece(steps, with_sizes=self.dynamic, folded=self.folded, expose=expose)
+        wanted = (*self.cell.plan.environment.build.extra_outputs, *expose)
+        exposed = [name for name in wanted if self.index.producer.get(name) in steps]
+        return self.index.piece(steps, with_sizes=self.dynamic, folded=self.folded, expose=exposed)
+
+    def inner_tensors(self, steps: Steps) -> list[str]:
+        """Those that only the steps themselves read, and that a fusion could do away with."""
+        outputs, index = self.piece(steps).outputs, self.index
+        made = (name for step in steps for name in index.results(step) if index.readers(name))
+        return [name for name in made if name not in outputs and index.can_be_output(name)]
 
     def values(self, names: Iterable[str]) -> Tensors:
         """Computed on demand, from the nearest that are known: all of a model's tensors may not fit."""

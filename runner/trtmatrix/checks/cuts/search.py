@@ -82,9 +82,7 @@ class Search:
 
     def curing_tensor(self, failing: FailingCut) -> str | None:
         """One that, as an extra output, keeps the whole model from failing: it breaks a fusion."""
-        outputs = self.cutter.piece(failing.steps).outputs
-        inner = [name for step in failing.steps for name in self._index.results(step) if name not in outputs]
-        for name in filter(self._index.readers, inner):
+        for name in self.cutter.inner_tensors(failing.steps):
             if self._passes(failing.steps, name) and self._passes(self._index.steps, name):
                 return name
         return None

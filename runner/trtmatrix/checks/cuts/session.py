@@ -31,9 +31,13 @@ class TrialSession:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.leave_the_device()
+        shutil.rmtree(self._scratch, ignore_errors=True)
+
+    def leave_the_device(self) -> None:
+        """Workers start again when they are needed."""
         for runner in self._runners.values():
             runner.close()
-        shutil.rmtree(self._scratch, ignore_errors=True)
 
     def folder(self) -> Path:
         return Path(tempfile.mkdtemp(dir=self._scratch))
@@ -46,6 +50,13 @@ class TrialSession:
             cell.environment.spawner, self._scratch / WORKER_LOG, cell.variables, self.deadline
         )
         return self._runners.setdefault((cell.id, number), fresh)
+
+    def loaded(self, cell: ReadyCell, number: int = 0) -> ModelRunner:
+        """With the engine that a run has built for the cell."""
+        runner = self.runner(cell, number)
+        if runner.job is not cell.job:
+            runner.load(cell.job, self.context.builds.build(cell, 0).folder)
+        return runner
 
     def run(self, cell: ReadyCell, job: Job, inputs: Path | None, outputs: Path) -> None:
         """Builds `job` in the cell's environment unless it is loaded. Without `inputs`, that is all."""

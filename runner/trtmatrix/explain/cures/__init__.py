@@ -1,0 +1,1 @@
+"""Searches for the smallest change of settings with which a failing cell passes."""
