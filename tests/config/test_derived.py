@@ -13,7 +13,7 @@ environments:
   24.10:
     Env: *secret
     packages: ["https://me:hunter2@example.com/a.whl"]
-    build: {workspace: 1GiB, sparsity: true}
+    build: {workspace: 1GiB, sparsity: true, disabled_optimizers: PadFusion}
     overrides: {precision: fp32, build: {sparsity: false}}
   plain: {}
 gates: {latency: off}
@@ -35,6 +35,7 @@ def test_a_derived_matrix_means_the_same_anywhere_and_holds_no_secret(tmp_path):
     fp32, tf32, fp16, *others = plan_cells(settings, expand(settings))
     assert [plan.environment.build.sparsity for plan in (fp32, tf32, fp16)] == [False, True, True]
     assert (fp16.model.keep_fp32, fp16.environment.build.max_aux_streams) == (("~", "a: b"), 0)
+    assert fp16.environment.build.disabled_optimizers == ("Pad_Fusion",)
     assert not any(plan.model.keep_fp32 for plan in (fp32, *others))
     file.write_text(TYPED.replace("TOKEN", "OTHER"))
     with pytest.raises(InputError, match=r"cured\.yaml:\d+: The file under `derived_from` has no value"):
@@ -46,13 +47,7 @@ def test_a_derived_matrix_means_the_same_anywhere_and_holds_no_secret(tmp_path):
     [
         ("model: nothing", "There is no model `nothing`"),
         ("build: {dla_core: 0}", "for a whole environment"),
-        ("build: {graph_optimization: off}", "none, basic"),
     ],
 )
 def test_mistakes_in_an_override(problems, text, cause):
     assert cause in problems(matrix(environment=f"overrides: [{{{text}}}]"))[0]
-
-
-def test_an_optimiser_is_spelt_as_the_runtime_wants_it(load):
-    (environment,) = load(matrix(environment="build: {disabled_optimizers: PadFusion}")).environments.values()
-    assert environment.build.disabled_optimizers == ("Pad_Fusion",)

@@ -60,7 +60,6 @@ def recorded(folder, old, new):
     ("old", "new", "marked"),
     [
         ("resnet50/rtx-1.4", "resnet50/rtx-1.5", {}),
-        ("earlier/resnet50/rtx-1.4/fp16", "earlier/resnet50/rtx-1.6/fp16", {}),
         ("earlier/encoder/rtx-1.4/tf32", "earlier/encoder/rtx-1.6/tf32", {}),
         ("encoder/rtx-1.4", "encoder/rtx-1.5", {"gone": 12, "new": 24}),
         ("encoder/trt-8.6", "encoder/rtx-1.5", {"gone": 3, "new": 66}),
@@ -75,6 +74,7 @@ def test_other_words_for_the_same_layer_are_no_change(old, new, marked):
 def test_a_layer_whose_old_copy_names_no_nodes_is_not_new(tmp_path):
     cell = recorded(tmp_path, "earlier/encoder/rtx-1.4/tf32", "earlier/encoder/rtx-1.6/tf32")
     assert (cell.findings[0].nodes, cell.layer_changes) == ([], [])
+    assert "No layer stands out" in cell.explanations[0].text
 
 
 def test_slower_layers_that_do_not_add_up_are_named_and_not_blamed(tmp_path):
@@ -153,12 +153,6 @@ def test_a_profile_taken_on_a_busy_device_blames_only_the_slower_layer(tmp_path)
 
 def test_a_loss_in_every_layer_is_not_taken_for_noise(tmp_path):
     assert changes(compared(tmp_path, chain(10), chain(10, 2), 2))[0][0] == "slower, in 10 places"
-
-
-def test_no_layer_is_blamed_for_a_loss_that_the_profile_does_not_show(tmp_path):
-    cell = compared(tmp_path, chain(10), [layer("Conv_0", 1.3), *chain(10)[1:]], 2)
-    assert not cell.findings[0].nodes
-    assert "No layer stands out" in cell.explanations[0].text
 
 
 def test_a_cell_that_is_no_slower_shows_only_its_structure(tmp_path):

@@ -58,7 +58,7 @@ def without_a_gpu(folder, cache, monkeypatch, version, precision):
         settings, start = context.settings.environments["trt"], context.environments.start
         live = LiveEnvironment(settings, version, spawner, context.devices.of(None), {}, described)
         monkeypatch.setattr(
-            context.environments, "start", lambda name, given: live if name == "trt" else start(name, given)
+            context.environments, "start", lambda name, *rest: live if name == "trt" else start(name, *rest)
         )
         try:
             yield context

@@ -95,8 +95,7 @@ class Session(Engine, Context):
         if profile_prefix:
             options.enable_profiling, options.profile_file_prefix = True, profile_prefix
         self.runtime = providers.open_session(job, folder, options)
-        unread = job.options.get("extra_outputs", ())
-        self._outputs = [output.name for output in self.runtime.get_outputs() if output.name not in unread]
+        self._outputs = [output.name for output in self.runtime.get_outputs()]
         self._floats = {i.name: _FLOATS[i.type] for i in self.runtime.get_inputs() if i.type in _FLOATS}
 
     def context(self) -> Context:
