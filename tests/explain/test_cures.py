@@ -84,7 +84,7 @@ def test_a_fusion_is_broken_for_one_cell_and_cured_yaml_holds_no_secret(tmp_path
     outcome = explained(tmp_path, cache, chain(tmp_path, 2), environments, on_change="true hunter2")
     assert added(outcome) == {"new": override(build={"extra_outputs": ["m0"]})}
     assert "hunter2" not in (outcome.folder / "cured.yaml").read_text()
-    assert 'href="./cured.yaml"' in (outcome.folder / "report.html").read_text()
+    assert 'cured.yaml">cured.yaml' in (outcome.folder / "report.html").read_text()
     cured = run_cured(tmp_path, cache)
     assert cured.code == 0 and cured.results["environments"][1]["env_names"] == ["PYTHONPATH", "TOKEN"]
 
