@@ -5,8 +5,8 @@ from tests.worker.trt import models
 from trtmatrix.cli.init import command
 from trtmatrix.config.loading import load_settings
 from trtmatrix.core.errors import InputError
+from trtmatrix.worker.backends.trt.builder.trtexec_line import trtexec_line
 from trtmatrix.worker.backends.trt.release import Release
-from trtmatrix.worker.backends.trt.trtexec_line import trtexec_line
 
 
 @pytest.fixture

@@ -66,7 +66,7 @@ def problems(wheel: str, cache: Cache, worker: Path = WORKER_FOLDER) -> list[str
     version = wheel.partition(" as ")[2] or (folder / "version").read_text()
     release = Release.of("tensorrt_rtx" if "rtx" in wheel else "tensorrt", version)
     package = worker / "backends/trt"
-    callbacks = _wrong_callbacks(folder, sorted(package.glob("*.py")), release)
+    callbacks = _wrong_callbacks(folder, sorted(package.rglob("*.py")), release)
     exact = " as " not in wheel and not release.rtx
     return _wrong_uses(release, folder, package) + callbacks + list(_wrong_options(release, folder, exact))
 

@@ -15,21 +15,21 @@ EIGHT, ELEVEN = "tensorrt-bindings==8.6.1", "tensorrt-cu12-bindings==11.0.0.114"
 MISTAKES = {
     EIGHT: [
         ("tensor_api.py", "execute_async_v3", "execute_async_v4", "execute_async_v4"),
-        ("options.py", "config.DLA_core", "config.dla_core", "dla_core"),
-        ("timing_cache.py", "ignore_mismatch=", "ignore_mismatches=", "ignore_mismatches"),
+        ("builder/options.py", "config.DLA_core", "config.dla_core", "dla_core"),
+        ("builder/timing_cache.py", "ignore_mismatch=", "ignore_mismatches=", "ignore_mismatches"),
         ("tensor_api.py", "def notify_shape", "def notify_shapes", "notify_shapes"),
-        ("weak_typing.py", "layer.set_output_type", "layer.set_output_dtype", "set_output_dtype"),
+        ("builder/weak_typing.py", "layer.set_output_type", "layer.set_output_dtype", "set_output_dtype"),
         ("engine.py", "if release.memory_size_v2:", "if release.plugin_loader:", "device_memory_size_v2"),
     ],
     f"{EIGHT} as 8.0": [
         ("binding_api.py", "context.set_shape_input", "context.set_shape_values", "set_shape_values"),
         ("binding_api.py", "(self._addresses, stream.handle)", "(stream.handle)", "execute_async_v2"),
-        ("options.py", "config.max_workspace_size", "config.workspace_size", "workspace_size"),
+        ("builder/options.py", "config.max_workspace_size", "config.workspace_size", "workspace_size"),
     ],
     ELEVEN: [
-        ("build.py", "trt.BuilderFlag.TF32", "trt.BuilderFlag.FP16", "FP16"),
-        ("build.py", "if release.strong_typing:", "if release.rtx:", "EXPLICIT_BATCH"),
-        ("build.py", "if release.precision_flags and not", "if not", "IInt8EntropyCalibrator2"),
+        ("builder/build.py", "trt.BuilderFlag.TF32", "trt.BuilderFlag.FP16", "FP16"),
+        ("builder/build.py", "if release.strong_typing:", "if release.rtx:", "EXPLICIT_BATCH"),
+        ("builder/build.py", "if release.precision_flags and not", "if not", "IInt8EntropyCalibrator2"),
     ],
 }
 

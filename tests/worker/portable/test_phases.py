@@ -4,7 +4,7 @@ import pytest
 
 from tests.worker.portable import worker
 
-Phases, Release = worker("backends.trt.phases").Phases, worker("backends.trt.release").Release
+Phases, Release = worker("backends.trt.builder.phases").Phases, worker("backends.trt.release").Release
 
 CONVOLUTION = [
     "*************** Autotuning format combination: Float(150528,1,672,3) -> Float(802816,1,7168,64) ****",

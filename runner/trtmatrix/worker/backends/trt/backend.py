@@ -25,8 +25,8 @@ class TensorRTBackend(Backend):
         }
 
     def build(self, job: Job, folder: Path) -> dict[str, Any]:
-        from .build import build  # Most workers only load.
-        from .prebuilt import adopt
+        from .builder.build import build  # Most workers only load.
+        from .builder.prebuilt import adopt
 
         return adopt(job, folder) if job.prebuilt else build(job, folder)
 

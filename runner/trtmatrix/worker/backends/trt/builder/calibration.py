@@ -6,13 +6,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Iterator
 
-from ... import cuda
-from ...backend import Job, UnavailableError
-from ...tensors import Tensors
-from .. import feeds
-from .buffers import Buffer
-from .folder import CALIBRATION_CACHE, TRTEXEC_CALIBRATION_CACHE
-from .library import trt
+from .... import cuda
+from ....backend import Job, UnavailableError
+from ....tensors import Tensors
+from ... import feeds
+from ..buffers import Buffer
+from ..folder import CALIBRATION_CACHE, TRTEXEC_CALIBRATION_CACHE
+from ..library import trt
 from .profiles import inputs_of, make_profile
 
 

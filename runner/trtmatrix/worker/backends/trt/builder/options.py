@@ -6,10 +6,10 @@ from functools import reduce
 from pathlib import Path
 from typing import Any
 
-from ... import cuda
-from ...backend import UnsupportedError
-from ...build_options import OPTIONS, TYPES, entry_for, given
-from .library import release, trt
+from .... import cuda
+from ....backend import UnsupportedError
+from ....build_options import OPTIONS, TYPES, entry_for, given
+from ..library import release, trt
 
 FLOATS = ("FLOAT", "HALF", "BF16")
 

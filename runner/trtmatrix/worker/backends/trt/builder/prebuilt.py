@@ -7,13 +7,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ... import cuda
-from ...backend import Job, UnavailableError
-from .. import feeds
-from ..gpu import host_in_words
-from .engine import LoadedEngine
-from .folder import PLAN, TRTEXEC, Network
-from .library import trt
+from .... import cuda
+from ....backend import Job, UnavailableError
+from ... import feeds
+from ...gpu import host_in_words
+from ..engine import LoadedEngine
+from ..folder import PLAN, TRTEXEC, Network
+from ..library import trt
 
 
 def adopt(job: Job, folder: Path) -> dict[str, Any]:

@@ -6,11 +6,11 @@ import shlex
 from pathlib import Path
 from typing import Any, Iterator, Mapping, Sequence
 
-from ...backend import TIMING_CACHE
-from ...build_options import OPTIONS, given, spelled
-from ...shape_ranges import Ranges
-from .folder import CALIBRATION_CACHE, TRTEXEC_CALIBRATION_CACHE
-from .release import Release
+from ....backend import TIMING_CACHE
+from ....build_options import OPTIONS, given, spelled
+from ....shape_ranges import Ranges
+from ..folder import CALIBRATION_CACHE, TRTEXEC_CALIBRATION_CACHE
+from ..release import Release
 
 
 def trtexec_line(

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from typing import Callable
 
-from ...gpu_use import Use
-from .release import Release
+from ....gpu_use import Use
+from ..release import Release
 
 _STARTS = re.compile(r"Timing Runner:|Starting Calibration")
 _COMPILES = re.compile(r"Timing Runner: .*\(Myelin")

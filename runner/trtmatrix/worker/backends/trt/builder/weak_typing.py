@@ -6,11 +6,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Iterator
 
-from ...backend import Job
-from ...build_options import entry_for
+from ....backend import Job
+from ....build_options import entry_for
+from ..layers import nodes_in_metadata
+from ..library import release, trt
 from .calibration import calibrated
-from .layers import nodes_in_metadata
-from .library import release, trt
 from .options import FLOATS, data_type
 
 

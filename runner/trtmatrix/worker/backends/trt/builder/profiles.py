@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from ...shape_ranges import Ranges
-from ...tensors import Tensors
-from .library import trt
+from ....shape_ranges import Ranges
+from ....tensors import Tensors
+from ..library import trt
 
 
 def inputs_of(network: trt.INetworkDefinition) -> list[trt.ITensor]:

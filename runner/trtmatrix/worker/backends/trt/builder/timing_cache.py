@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from ...backend import Job, UnavailableError
-from .library import failure, logged_errors, release, trt
+from ....backend import Job, UnavailableError
+from ..library import failure, logged_errors, release, trt
 
 
 def attach_timing_cache(config: trt.IBuilderConfig, job: Job) -> trt.ITimingCache | None:

@@ -6,11 +6,11 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from ... import gpu_use, tensors
-from ...backend import TIMING_CACHE, Job, UnsupportedError
-from ...build_options import strongly_typed, too_new
-from .folder import PLAN, TRTEXEC, Network
-from .library import failure, load_plugins, log, log_read_by, logged_errors, not_started, release, trt
+from .... import gpu_use, tensors
+from ....backend import TIMING_CACHE, Job, UnsupportedError
+from ....build_options import strongly_typed, too_new
+from ..folder import PLAN, TRTEXEC, Network
+from ..library import failure, load_plugins, log, log_read_by, logged_errors, not_started, release, trt
 from .options import set_formats, tune
 from .phases import Phases
 from .profiles import dynamic_ranges, inputs_of, make_profile, outputs_of
