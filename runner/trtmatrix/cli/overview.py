@@ -154,7 +154,9 @@ def _downloads(settings: Settings, cells: list[CellId], survey: Survey) -> Itera
 
 
 def _inputs(settings: Settings, name: str) -> str:
-    return "given inputs" if settings.models[name].inputs else "synthetic inputs"
+    model = settings.models[name]
+    kinds = ("given" if model.in_shape(shape).inputs else "synthetic" for shape in model.shapes or [""])
+    return f"{' and '.join(_each(kinds))} inputs"
 
 
 def _role(settings: Settings, name: str) -> str:

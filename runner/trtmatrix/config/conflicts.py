@@ -39,6 +39,10 @@ def check(document: dict[str, Any]) -> Iterator[Problem]:
         files = [precision.lower() for precision in _named(model.get("files"))]
         if len(set(files)) < len(files):
             yield ("models", name, "files"), "A precision is given twice. Keep only one."
+        for shape in _named(model.get("data")):
+            if shape not in (shapes := _shapes(model)):
+                problem = f"`shapes` has no `{shape}`. {suggest(shape, shapes)} Or add `{shape}: {{}}` there."
+                yield ("models", name, "data", shape), problem
     yield from _baselines(document, {name: valid or Environment() for name, valid in environments.items()})
     yield from _scopes(("accept",), document.get("accept"), models, list(environments))
     for name, table in _named(document.get("environments")).items():
@@ -46,8 +50,7 @@ def check(document: dict[str, Any]) -> Iterator[Problem]:
 
     precisions = _count(document.get("precisions")) or len(_USUAL_PRECISIONS)
     cells = len(environments) * sum(
-        (_count(model.get("precisions")) or precisions) * (len(_named(model.get("shapes"))) or 1)
-        for model in models.values()
+        (_count(model.get("precisions")) or precisions) * len(_shapes(model)) for model in models.values()
     )
     if cells > MAX_CELLS:
         yield ("models",), f"The matrix has {cells:,} cells, and the limit is {MAX_CELLS:,}. Split the file."
@@ -123,7 +126,7 @@ def _scopes(
             continue
         location: tuple[str | int, ...] = (*place, index) if listed else place
         covered = [model for name, model in models.items() if waiver.get("model") in (name, None)]
-        shapes = [shape for model in covered for shape in _named(model.get("shapes")) or [DEFAULT_SHAPE]]
+        shapes = [shape for model in covered for shape in _shapes(model)]
         for key, names in (("model", list(models)), ("environment", environments), ("shape", shapes)):
             if isinstance(name := waiver.get(key), str) and names and name not in names:
                 yield (*location, key), f"There is no {key} `{name}`. {suggest(name, dict.fromkeys(names))}"
@@ -148,6 +151,10 @@ def _valid_part(table: dict[str, Any]) -> Environment | None:
 def _named(value: Any) -> dict[str, dict[str, Any]]:
     table = value if isinstance(value, dict) else {}
     return {name: entry if isinstance(entry, dict) else {} for name, entry in table.items()}
+
+
+def _shapes(model: dict[str, Any]) -> list[str]:
+    return list(_named(model.get("shapes")) or _named(model.get("data")) or [DEFAULT_SHAPE])
 
 
 def _count(precisions: Any) -> int:

@@ -106,6 +106,8 @@ def _explain(error: ErrorDetails) -> str:
         return f"This is missing or empty. Add `{location[-1]}:` with a value."
     if kind in ("too_short", "string_too_short"):
         return "This is empty. Give it a value, or remove it."
+    if location[2:3] == ("shapes",) and location[4:5] in (("inputs",), ("expected",)):
+        return "Expected whole numbers. A shape's files go under `data: {SHAPE: {inputs: FILE}}`."
     if location[2:3] == ("shapes",) and len(location) <= 4:
         return "Name each shape, then give its inputs: `shapes: {b8: {input_name: [8, 128]}}`."
     if expected := _EXPECTED.get(kind.partition("_")[0]):

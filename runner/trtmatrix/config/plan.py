@@ -78,7 +78,10 @@ def plan_cells(settings: Settings, cells: Sequence[CellId]) -> list[CellPlan]:
 
 
 def _overridden(settings: Settings, cell: CellId) -> tuple[Model, Environment]:
-    model, environment = settings.models[cell.model], settings.environments[cell.environment]
+    model, environment = (
+        settings.models[cell.model].in_shape(cell.shape),
+        settings.environments[cell.environment],
+    )
     for override in [each for each in environment.overrides if each.covers(cell)]:
         changes = {key: getattr(override.build, key) for key in override.build.model_fields_set}
         build, method = environment.build.model_copy(update=changes), override.method or environment.method

@@ -16,6 +16,7 @@ from pydantic import (
     TypeAdapter,
     ValidationInfo,
     field_serializer,
+    field_validator,
     model_validator,
 )
 
@@ -23,7 +24,8 @@ from trtmatrix.config import paths, values
 from trtmatrix.config.build import Build
 from trtmatrix.config.document import Source
 from trtmatrix.config.paths import File, ModelPath
-from trtmatrix.config.section import Overrides, Section
+from trtmatrix.config.section import Overrides, Section, closest
+from trtmatrix.config.tensor_files import AxisSize, TensorFiles
 from trtmatrix.config.values import Axes, Many, Name, Text, any_case
 from trtmatrix.core.cells import CellId, Method, Precision
 
@@ -34,10 +36,7 @@ Provider = Literal["cpu", "cuda", "tensorrt"]
 GpuAccess = Literal["auto", "request", "cdi", "runtime", "none"]
 Channels = Literal["rgb", "bgr"]
 MetricKind = Literal["agreement", "accuracy", "cosine", "detections", "python"]
-_AxisSize = Annotated[
-    NonNegativeInt | None, values.typed(lambda text: None if text.lower() == "any" else text)
-]
-Shapes = dict[str, Axes[_AxisSize]]
+Shapes = dict[str, Axes[AxisSize]]
 """An axis that is `any`, or None once loaded, takes its size from the data."""
 
 _Precision = Annotated[Precision, any_case(Precision)]
@@ -79,12 +78,32 @@ def _data(value: Any, info: ValidationInfo) -> Any:
     value = (isinstance(value, str) and _function(value)) or value
     if not isinstance(value, dict):
         return _FILE.validate_python(value, context=info.context)
-    kind = Function if {"python", "function"} & {key.lower() for key in value} else Images
-    return kind.model_validate(value, context=info.context)
+    for kind in (Function, TensorFiles, Images):
+        if any(closest(key, kind.model_fields) for key in value):
+            return kind.model_validate(value, context=info.context)
+    raise ValueError(
+        "Write `{images: FOLDER}` for pictures, or `{files: {NAME: FILE}}` for a file for each tensor. "
+        "Data for each shape goes under `data`."
+    )
 
 
-Data = Path | Images | Function
+def _expected(value: Any, info: ValidationInfo) -> Any:
+    if isinstance(value := _data(value, info), Images | Function):
+        raise ValueError("Give a file, a folder or `{files: {NAME: FILE}}`.")
+    return value
+
+
+Data = Path | Images | Function | TensorFiles
 _Data = Annotated[Data, BeforeValidator(_data)]
+_Expected = Annotated[Path | TensorFiles, BeforeValidator(_expected)]
+
+
+class ShapeData(Section):
+    """Stands in for the model's `inputs`, `expected` and `labels` in one shape."""
+
+    inputs: _Data
+    expected: _Expected | None = None
+    labels: File | None = None
 
 
 class Range(Section):
@@ -156,10 +175,12 @@ class Model(Section):
     path: ModelPath
     """An ONNX file, SavedModel folder, .keras, .h5, frozen .pb, or hf://org/repo/file.onnx."""
     inputs: _Data | None = None
-    expected: File | None = None
+    expected: _Expected | None = None
     labels: File | None = None
     calibration: _Data | None = None
-    shapes: dict[Name, Shapes] = {}
+    data: dict[Name, Annotated[ShapeData, values.typed(lambda path: {"inputs": path}), values.OrText]] = {}
+    """By shape. Without `shapes`, each is a shape of its own."""
+    shapes: dict[Name, Shapes] = Field({}, validate_default=True)
     profile: Many[dict[str, Range]] = ()
     precisions: _Precisions | None = None
     files: dict[_Precision, ModelPath] = {}
@@ -170,6 +191,14 @@ class Model(Section):
     metrics: Many[Annotated[Metric, values.typed(_metric), values.OrText]] = ()
     seed: NonNegativeInt = 0
     tensorflow: TensorFlowGraph = TensorFlowGraph()
+
+    @field_validator("shapes")
+    @classmethod
+    def _or_those_of_the_data(cls, shapes: dict[str, Shapes], info: ValidationInfo) -> dict[str, Shapes]:
+        return shapes or {name: {} for name in info.data.get("data", ())}
+
+    def in_shape(self, shape: str) -> Self:
+        return self.model_copy(update=dict(self.data.get(shape, ())))
 
     @property
     def profiles(self) -> list[dict[str, Range]]:

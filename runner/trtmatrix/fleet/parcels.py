@@ -2,17 +2,17 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from trtmatrix.config.paths import is_engine
-from trtmatrix.config.settings import Data, Environment, Function, Images, Model
+from trtmatrix.config.settings import Environment, Function, Model
 from trtmatrix.core.errors import UnavailableError
 from trtmatrix.fleet.parts import Order
 from trtmatrix.graph.staged import StagedModel
-from trtmatrix.prepare.inputs.files import list_samples
 from trtmatrix.prepare.inputs.generator import spooled
-from trtmatrix.prepare.inputs.pictures import list_pictures
+from trtmatrix.prepare.inputs.sources import list_files
 from trtmatrix.prepare.materials import Materials
 from trtmatrix.prepare.model import blaming, stage_onnx
 from trtmatrix.store.cache import Cache, content_digest
@@ -21,6 +21,8 @@ Fetch = Callable[[str], Iterable[bytes]]
 """Gives the content of a file, by its digest."""
 # These hold the node's own paths, or the names of nodes and tensors, which may look like paths.
 _NO_PATHS = ("env", "docker", "keep_fp32", "tensorflow", "output", "scores", "classes", "count")
+_BY_NAME = ("files", "data")
+"""The keys in these are the user's names, whatever they look like."""
 
 
 def pack(materials: Materials, order: Order) -> Order:
@@ -71,10 +73,16 @@ def _self_contained(materials: Materials, name: str, model: Model) -> Model:
             precision: str(stage_onnx(file, cache, materials.progress).path)
             for precision, file in model.files.items()
         }
-    for setting in ("inputs", "calibration"):
-        if isinstance(data := getattr(model, setting), Function):
-            with blaming(name, setting):
-                update[setting] = _generated(data, cache)
+
+    def saved(setting: str, data: object) -> object:
+        with blaming(name, setting):
+            return _generated(data, cache) if isinstance(data, Function) else data
+
+    update |= {setting: saved(setting, getattr(model, setting)) for setting in ("inputs", "calibration")}
+    update["data"] = {
+        shape: data.model_copy(update={"inputs": saved(f"data.{shape}.inputs", data.inputs)})
+        for shape, data in model.data.items()
+    }
     return model.model_copy(update=update)
 
 
@@ -103,21 +111,21 @@ def _model_files(model: Model, staged: StagedModel) -> Iterator[Path]:
         yield path.parent if staged.format == "saved-model" and path.is_file() else path
     for graph in graphs:
         yield from (graph, *graph.parent.glob("*.data"))
-    yield from filter(None, (model.labels, *(metric.python for metric in model.metrics)))
-    inputs, outputs = ([spec.name for spec in specs] for specs in (staged.inputs, staged.outputs))
-    for data in (model.inputs, model.calibration):
-        for file in _samples(data, "input", inputs, model.expected, model.labels):
-            yield from (file, *(file.parent.glob("output_*.pb") if file.name == "input_0.pb" else ()))
-    yield from _samples(model.expected, "output", outputs, model.labels, model.inputs)
+    yield from (metric.python for metric in model.metrics if metric.python)
+    for each in (model, *map(model.in_shape, model.data)):
+        yield from _data_files(each, staged)
 
 
-def _samples(data: Data | None, role: str, names: list[str], *others: Data | None) -> list[Path]:
-    skip = [other for other in others if isinstance(other, Path)]
-    if isinstance(data, Images):
-        listing = list_pictures(data.images)
-    else:
-        listing = list_samples(data, role, names, skip) if isinstance(data, Path) else {}
-    return [file for files in listing.values() for file in files]
+def _data_files(model: Model, staged: StagedModel) -> Iterator[Path]:
+    yield from filter(None, [model.labels])
+    for role, specs, data in (
+        ("input", staged.inputs, model.inputs),
+        ("input", staged.inputs, model.calibration),
+        ("output", staged.outputs, model.expected),
+    ):
+        if data and not isinstance(data, Function):
+            for file in chain(*list_files(data, role, [spec.name for spec in specs], model).values()):
+                yield from (file, *(file.parent.glob("output_*.pb") if file.name == "input_0.pb" else ()))
 
 
 def _environment_files(environment: Environment) -> list[Path]:
@@ -167,9 +175,12 @@ def _received(path: str, content: str, cache: Cache, fetch: Fetch) -> Path:
     return cache.entry("received", content, receive) / "content"
 
 
-def _moved(value: Any, paths: set[str], root: Path) -> Any:
+def _moved(value: Any, paths: set[str], root: Path, kept: tuple[str, ...] = _NO_PATHS) -> Any:
     if isinstance(value, dict):
-        return {key: item if key in _NO_PATHS else _moved(item, paths, root) for key, item in value.items()}
+        return {
+            key: item if key in kept else _moved(item, paths, root, () if key in _BY_NAME else _NO_PATHS)
+            for key, item in value.items()
+        }
     if isinstance(value, list):
         return [_moved(item, paths, root) for item in value]
     return f"{root}{value}" if value in paths else value

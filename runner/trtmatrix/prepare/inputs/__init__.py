@@ -9,15 +9,17 @@ from pathlib import Path
 from pydantic import TypeAdapter
 
 from trtmatrix.config.settings import Images, Model
+from trtmatrix.config.tensor_files import TensorFiles
 from trtmatrix.core.errors import InputError
 from trtmatrix.graph.staged import Dataset, StagedModel, TensorSpec
 from trtmatrix.prepare.inputs import checks
 from trtmatrix.prepare.inputs.batching import Rows, arrange, into_batches
 from trtmatrix.prepare.inputs.expected import attach_expected
-from trtmatrix.prepare.inputs.files import Listing, fingerprint, read_samples
+from trtmatrix.prepare.inputs.files import Listing, fingerprint
 from trtmatrix.prepare.inputs.labels import attach_labels
 from trtmatrix.prepare.inputs.pictures import read_pictures
-from trtmatrix.prepare.inputs.shapes import with_shapes
+from trtmatrix.prepare.inputs.samples import SampleReader
+from trtmatrix.prepare.inputs.shapes import with_named_axes, with_shapes
 from trtmatrix.prepare.inputs.sources import list_expected, list_inputs
 from trtmatrix.prepare.inputs.synthetic import Trial, synthesize
 from trtmatrix.prepare.inputs.writing import BadExpectedError, write_dataset
@@ -43,6 +45,7 @@ def untried(model: StagedModel, ignored: list[str]) -> AbstractContextManager[Tr
 def stage_inputs(
     name: str, model: Model, staged: StagedModel, shape: str, cache: Cache, trials: Trials = untried
 ) -> Dataset:
+    model = model.in_shape(shape)
     _refuse(name, checks.against_model(model, staged))
     dataset = _stage(name, model, staged, shape, cache, trials)
     _refuse(name, checks.against_data(model, staged, dataset))
@@ -57,6 +60,7 @@ def _refuse(name: str, problems: Iterable[checks.Problem]) -> None:
 def _stage(name: str, model: Model, staged: StagedModel, shape: str, cache: Cache, trials: Trials) -> Dataset:
     with blaming(name, f"shapes.{shape}"):
         wanted = with_shapes(staged.inputs, model.shapes.get(shape, {}))
+    name = f"{name}.data.{shape}" if shape in model.data else name
     with blaming(name, "inputs"):
         if model.inputs is None:
             return _stage_synthetic(model, staged, wanted, cache, trials)
@@ -125,13 +129,15 @@ def _stage_given(
         if pictures:
             samples = read_pictures(inputs, pictures, wanted)
         else:
-            samples = read_samples(inputs, "input", [spec.name for spec in wanted], notes)
+            asked = [(spec.shape, other.shape) for spec, other in zip(staged.inputs, wanted, strict=True)]
+            samples = SampleReader("input", with_named_axes(wanted, asked), notes).read(model.inputs, inputs)
         rows = [arrange(sample, staged.inputs, wanted, notes) for sample in samples]
         if expected:
             with blaming(name, "expected"):
-                outputs = read_samples(
-                    expected, "output", [spec.name for spec in staged.outputs], notes, ignored
-                )
+                feeds = (each.arrays | each.shared for each in rows)
+                fed = ((s.shape, feed["inputs", s.name].shape) for feed in feeds for s in staged.inputs)
+                reader = SampleReader("output", with_named_axes(staged.outputs, fed), notes, ignored)
+                outputs = reader.read(model.expected, expected)
                 attach_expected(rows, outputs, staged, notes)
         if model.labels:
             with blaming(name, "labels"):
@@ -148,6 +154,11 @@ def _stage_given(
     preprocessing = pictures and pictures.model_dump(exclude={"images"})
     if any(file.suffix.lower() not in _READ_AS_EVER for file in chain(*inputs.values(), labels)):
         content.append("second reading")  # Release 0.1 cached what it misread.
+    content += [
+        [(file.dtype, file.shape) for file in data.files.values()]
+        for data in (model.inputs, model.expected)
+        if isinstance(data, TensorFiles)
+    ]
     return _entry(cache, (content, preprocessing, staged.digest, wanted, ignored), write)
 
 

@@ -3,7 +3,7 @@
 import math
 import zipfile
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -16,6 +16,7 @@ from trtmatrix.core.errors import InputError
 from trtmatrix.store.user_files import check_file
 
 _CHUNK_ELEMENTS = 1 << 21
+_Opener = Callable[[], AbstractContextManager[IO[bytes]]]
 
 
 class _Part(NamedTuple):
@@ -79,22 +80,49 @@ class Array:
 
 def open_npy(path: Path) -> Array:
     check_file(path)
-    return _NpyStream(
-        str(path), path.stat().st_size, lambda stack: stack.enter_context(path.open("rb"))
-    ).array
+    return npy_in(str(path), path.stat().st_size, lambda: path.open("rb"))
 
 
 def open_npz(path: Path) -> dict[str, Array]:
-    def member(entry: zipfile.ZipInfo, stack: ExitStack) -> IO[bytes]:
-        return stack.enter_context(stack.enter_context(zipfile.ZipFile(path)).open(entry))
-
     check_file(path)
-    with _reading(str(path)), zipfile.ZipFile(path) as archive:
+    return npz_in(str(path), lambda: path.open("rb"))
+
+
+def open_raw(path: Path, dtype: str, shape: tuple[int, ...]) -> Array:
+    count, little = math.prod(shape), np.dtype(dtype).newbyteorder("<")
+    stream = _Stream(str(path), lambda: path.open("rb"), 0, little, count)
+    return Array(shape, (_Part(stream.read, 0, count),))
+
+
+def npy_in(label: str, size: int, open_file: _Opener) -> Array:
+    with reading(label), open_file() as file:
+        old = np.lib.format.read_magic(file) == (1, 0)
+        header = np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0
+        shape, fortran, dtype = header(file)
+        offset, count = file.tell(), math.prod(shape)
+    _check_numeric(label, dtype)
+    if min(shape, default=0) < 0:
+        raise InputError(f"{label} is damaged: it has the shape {shape}.")
+    if size < offset + count * dtype.itemsize:
+        raise InputError(f"{label} is truncated: it is too short for its shape {shape}.")
+    stream = _Stream(label, open_file, offset, dtype, count)
+    if fortran:
+        return Array.lazy(shape, lambda: stream.read(0, count).reshape(shape, order="F"))
+    return Array(shape, (_Part(stream.read, 0, count),))
+
+
+def npz_in(label: str, open_file: _Opener) -> dict[str, Array]:
+    @contextmanager
+    def member(entry: zipfile.ZipInfo) -> Iterator[IO[bytes]]:
+        with open_file() as file, zipfile.ZipFile(file) as archive, archive.open(entry) as stream:
+            yield stream
+
+    with reading(label), open_file() as file, zipfile.ZipFile(file) as archive:
         entries = {
             entry.filename[:-4]: entry for entry in archive.infolist() if entry.filename.endswith(".npy")
         }
     return {
-        name: _NpyStream(f"'{name}' in {path}", entry.file_size, partial(member, entry)).array
+        name: npy_in(f"'{name}' in {label}", entry.file_size, partial(member, entry))
         for name, entry in entries.items()
     }
 
@@ -103,43 +131,28 @@ def open_tensor_proto(path: Path) -> tuple[str, Array]:
     """The tensor's own name, which may be empty, and its values."""
 
     def load() -> np.ndarray:
-        with _reading(str(path)):
+        with reading(str(path)):
             array = onnx.numpy_helper.to_array(onnx.load_tensor(path), str(path.parent))
         _check_numeric(str(path), array.dtype)
         return array
 
     check_file(path)
-    with _reading(str(path)):
+    with reading(str(path)):
         tensor = onnx.load_tensor(path)
     return tensor.name, Array.lazy(tensor.dims, load)
 
 
-class _NpyStream:
+class _Stream:
     """Stays open between reads, because a compressed member can only be read from its start."""
 
-    def __init__(self, label: str, size: int, open_file: Callable[[ExitStack], IO[bytes]]) -> None:
+    def __init__(self, label: str, open_file: _Opener, offset: int, dtype: np.dtype, count: int) -> None:
         self._label, self._open, self._stack = label, open_file, ExitStack()
+        self._offset, self._dtype, self._count = offset, dtype, count
         self._file: IO[bytes] | None = None
-        with _reading(label), ExitStack() as stack:
-            file = open_file(stack)
-            old = np.lib.format.read_magic(file) == (1, 0)
-            header = np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0
-            shape, fortran, self._dtype = header(file)
-            self._offset = file.tell()
-        _check_numeric(label, self._dtype)
-        if min(shape, default=0) < 0:
-            raise InputError(f"{label} is damaged: it has the shape {shape}.")
-        self._count = math.prod(shape)
-        if size < self._offset + self._count * self._dtype.itemsize:
-            raise InputError(f"{label} is truncated: it is too short for its shape {shape}.")
-        if fortran:
-            self.array = Array.lazy(shape, lambda: self._read(0, self._count).reshape(shape, order="F"))
-        else:
-            self.array = Array(shape, (_Part(self._read, 0, self._count),))
 
-    def _read(self, start: int, stop: int) -> np.ndarray:
-        with _reading(self._label):
-            self._file = self._file or self._open(self._stack)
+    def read(self, start: int, stop: int) -> np.ndarray:
+        with reading(self._label):
+            self._file = self._file or self._stack.enter_context(self._open())
             self._file.seek(self._offset + start * self._dtype.itemsize)
             chunk = np.frombuffer(
                 self._file.read((stop - start) * self._dtype.itemsize), self._dtype, stop - start
@@ -161,7 +174,7 @@ def _check_numeric(label: str, dtype: np.dtype) -> None:
 
 
 @contextmanager
-def _reading(label: str) -> Iterator[None]:
+def reading(label: str) -> Iterator[None]:
     try:
         yield
     except (InputError, MemoryError):

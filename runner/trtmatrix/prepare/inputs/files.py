@@ -1,21 +1,23 @@
-"""Finds the samples in a file or folder, and gives their arrays the names of the model's tensors."""
+"""Finds the samples in a file or folder."""
 
 import os
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
-from difflib import get_close_matches
 from pathlib import Path
 from urllib.parse import unquote
 
 from trtmatrix.core.errors import InputError
-from trtmatrix.prepare.inputs.arrays import Array, open_npy, open_npz, open_tensor_proto
+from trtmatrix.prepare.inputs import polygraphy, raw
+from trtmatrix.prepare.inputs.arrays import Array
 from trtmatrix.store.cache import content_digest
 
+KINDS = ".npz, .npy, input_0.pb, Polygraphy's .json or raw .bin files. For pictures, write {images: FOLDER}."
 _HIDDEN = (".", "__MACOSX", "lost+found")
 
 Listing = dict[str, list[Path]]
-"""The files of each sample, by the sample's name, in order."""
+"""The files of each sample, by the sample's name, in order. A Polygraphy file may hold several samples."""
+_Finder = Callable[[Path, list[Path], str, Collection[str]], Listing]
 
 
 @dataclass(frozen=True)
@@ -42,29 +44,48 @@ def contents(folder: Path) -> list[Path]:
     return visible(folder.iterdir())
 
 
-def list_samples(
-    path: Path, role: str, names: Collection[str], skip: Collection[Path | None] = ()
-) -> Listing:
+def list_samples(path: Path, role: str, names: Collection[str], skip: Collection[Path] = ()) -> Listing:
     """`role` is "input" or "output"; `skip` has the files that other settings claim. May be empty."""
     if not path.exists():
         raise InputError(f"{path} does not exist.")
     if not path.is_dir():
         return {path.name: [path]}
-    children = [child for child in contents(path) if child not in skip]
+
+    def below(folder: Path, find: _Finder) -> Listing:
+        children = [child for child in contents(folder) if child not in skip]
+        return find(folder, children, role, names) or {
+            name if name == child.name else f"{child.name}/{name}": found
+            for child in children
+            if child.is_dir() and not folder.resolve().is_relative_to(child.resolve())
+            for name, found in below(child, find).items()
+        }
+
+    # JSON and raw files also lie beside data for other reasons, so they count only where nothing else does.
+    return below(path, _numpy_files) or below(path, _polygraphy_files) or below(path, _raw_files)
+
+
+def _numpy_files(folder: Path, children: list[Path], role: str, names: Collection[str]) -> Listing:
     if protos := [child for child in children if re.fullmatch(rf"{role}_\d+\.pb", child.name)]:
-        return {path.name: protos}
+        return {folder.name: protos}
     files = [child for child in children if child.suffix.lower() in (".npy", ".npz")]
     loose = [file for file in files if file.suffix.lower() == ".npy"]
     if any(unquote(file.stem) in names for file in loose):
-        return {path.name: loose}
-    if files:
+        return {folder.name: loose}
+    return {file.name: [file] for file in files}
+
+
+def _polygraphy_files(folder: Path, children: list[Path], role: str, names: Collection[str]) -> Listing:
+    """Beside good files, one that is not recognised is taken too: it may be a damaged one."""
+    roles = {child: polygraphy.role_of(child) for child in children if child.suffix.lower() == ".json"}
+    return {file.name: [file] for file in roles if roles[file] in (role, None) and role in roles.values()}
+
+
+def _raw_files(folder: Path, children: list[Path], role: str, names: Collection[str]) -> Listing:
+    files = [c for c in children if c.suffix.lower() in raw.SUFFIXES and raw.role_of(c) in (role, None)]
+    named = [file for file in files if raw.tensor_of(file, names) in names]
+    if len(names) == 1 and not named:
         return {file.name: [file] for file in files}
-    return {
-        name if name == folder.name else f"{folder.name}/{name}": found
-        for folder in children
-        if folder.is_dir() and not path.resolve().is_relative_to(folder.resolve())
-        for name, found in list_samples(folder, role, names, skip).items()
-    }
+    return {folder.name: named if len(named) >= len(names) else files} if files else {}
 
 
 def fingerprint(listing: Listing) -> object:
@@ -74,55 +95,3 @@ def fingerprint(listing: Listing) -> object:
         ]
     except OSError as error:
         raise InputError(f"{error.filename} cannot be read: {error.strerror}.") from error
-
-
-def read_samples(
-    listing: Listing, role: str, names: Sequence[str], notes: set[str], optional: Collection[str] = ()
-) -> list[Sample]:
-    samples = []
-    for name, files in listing.items():
-        arrays = _open(files, names)
-        extra = [key for key in arrays if key not in names]
-        for wanted in names:
-            if wanted not in arrays and wanted not in optional:
-                raise InputError(_missing(name, role, wanted, list(arrays), extra))
-        if extra:
-            notes.add(f"Arrays that are no {role} of the model were left out: {', '.join(extra)}.")
-        samples.append(Sample(name, {key: arrays[key] for key in names if key in arrays}))
-    return samples
-
-
-def _open(files: list[Path], names: Sequence[str]) -> dict[str, Array]:
-    """Arrays that were saved without names go by position."""
-    suffix = files[0].suffix.lower()
-    if suffix == ".npz":
-        by_position = {f"arr_{index}": name for index, name in enumerate(names)}
-        arrays = open_npz(files[0])
-        return (
-            arrays
-            if arrays.keys() & names
-            else {by_position.get(key, key): array for key, array in arrays.items()}
-        )
-    if suffix == ".npy":
-        if len(files) == len(names) == 1:
-            return {names[0]: open_npy(files[0])}
-        return {unquote(file.stem): open_npy(file) for file in files}
-    if suffix == ".pb":
-        by_position = {f"{role}_{i}": name for i, name in enumerate(names) for role in ("input", "output")}
-        opened = {file.stem: open_tensor_proto(file) for file in files}
-        named = {stored_name for stored_name, _ in opened.values()} <= set(names)
-        return {
-            stored_name if named else by_position.get(stem, stem): array
-            for stem, (stored_name, array) in opened.items()
-        }
-    raise InputError(f"{files[0]} is not a .npz, .npy or .pb file. For pictures, write {{images: FOLDER}}.")
-
-
-def _missing(sample: str, role: str, wanted: str, found: list[str], extra: list[str]) -> str:
-    if not found:
-        return f"{sample} is empty: it has no array for the {role} '{wanted}'."
-    close = get_close_matches(wanted, extra, 1, cutoff=0 if len(extra) == 1 else 0.6)
-    hint = f" Should '{close[0]}' be named '{wanted}'?" if close else ""
-    if role == "output" and not close:
-        hint = f" To leave it unchecked, set tolerances.{wanted}.ignore."
-    return f"{sample} has no array for the {role} '{wanted}', only {', '.join(found)}.{hint}"

@@ -1,7 +1,8 @@
 """The shapes that data must have, and the likely cause when it does not."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -33,6 +34,19 @@ def with_shapes(specs: Sequence[TensorSpec], shapes: Shapes) -> list[TensorSpec]
         by_name[name] = TensorSpec(name, by_name[name].dtype, filled)
     check_size(specs, {name: _least(shape) for name, shape in shapes.items()}, "Choose a smaller shape.")
     return list(by_name.values())
+
+
+def with_named_axes(
+    specs: Sequence[TensorSpec], known: Iterable[tuple[Pattern | None, Pattern | None]]
+) -> list[TensorSpec]:
+    """`known` pairs declared shapes with actual ones. A named axis that has one size there gets it."""
+    sizes: dict[object, set[int]] = {}
+    for declared, actual in known:
+        for axis, size in zip(declared or (), actual or (), strict=False):
+            if isinstance(axis, str) and isinstance(size, int):
+                sizes.setdefault(axis, set()).add(size)
+    only = {axis: min(seen) for axis, seen in sizes.items() if len(seen) == 1}
+    return [replace(spec, shape=spec.shape and tuple(only.get(a, a) for a in spec.shape)) for spec in specs]
 
 
 def _least(pattern: Pattern) -> tuple[int, ...]:
