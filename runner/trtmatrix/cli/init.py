@@ -20,9 +20,11 @@ def command(
     ] = None,
     out: Annotated[Path, typer.Option(metavar="FILE", help="The file to write.")] = _DEFAULT,
     trtexec: Annotated[str, typer.Option(metavar="LINE", help="Your build command, in quotes.")] = "",
+    inputs: Annotated[str, typer.Option(metavar="FILE", help="Your data: a file or a folder.")] = "",
 ) -> None:
     """Write a matrix.yaml for a model and this host."""
-    from trtmatrix.commands.starter import starter_text
+    from trtmatrix.commands.starter import Given, starter_text
+    from trtmatrix.commands.starter_data import with_inputs
     from trtmatrix.commands.trtexec.flags import flags_of
     from trtmatrix.commands.trtexec.settings import given_by
     from trtmatrix.config.paths import model_path
@@ -50,8 +52,16 @@ def command(
     folder = out.absolute().parent.resolve()
     if Path(path).is_relative_to(folder):
         path = str(Path(path).relative_to(folder))
-    given = given_by(flags, path, staged, Cache.default()) if flags else None
-    for note in given.notes if given else ():
+    building = [flag for flag in flags if flag[0] != "--loadInputs"]
+    given = given_by(building, path, staged, Cache.default()) if flags else Given()
+    if data := inputs or dict(flags).get("--loadInputs"):
+        try:
+            given = with_inputs(given, data, path, staged, folder)
+        except InputError as error:
+            if inputs:
+                raise
+            given.notes.append(f"--loadInputs is NOT carried over. {error}")
+    for note in given.notes:
         typer.echo(f"warning: {note}", err=True)
     text = starter_text(name, path, staged.inputs, likely_environments(), given)
     try:

@@ -10,7 +10,7 @@ from trtmatrix.core.words import line
 from trtmatrix.graph.axes import is_batch_axis
 from trtmatrix.graph.staged import TensorSpec
 
-_BATCHES = (1, 8)
+BATCHES = (1, 8)
 
 
 class Given(NamedTuple):
@@ -36,12 +36,15 @@ def starter_text(
         "models:",
         f"  {_flow(name)}:",
         f"    path: {_flow(path)}",
-        "    # Without `inputs`, seeded synthetic values are used. Real data finds more faults.",
-        "    # inputs: inputs.npz  # Arrays by name:",
-        *(f"    #   {_flow(spec.name)}: {spec.dtype} {_flow(spec.shape)}" for spec in inputs),
     ]
-    lines += [f"    {key}: {_flow(value)}" for key, value in given.model.items()]
-    if "shapes" not in given.model and (shapes := _shapes(inputs)):
+    if "inputs" not in given.model:
+        lines += [
+            "    # Without `inputs`, seeded synthetic values are used. Real data finds more faults.",
+            "    # inputs: inputs.npz  # Arrays by name:",
+            *(f"    #   {_flow(spec.name)}: {spec.dtype} {_flow(spec.shape)}" for spec in inputs),
+        ]
+    lines += [f"    {key}: {_flow(value)}" for key, value in given.model.items() if value]
+    if "shapes" not in given.model and (shapes := batch_shapes(inputs)):
         lines.append(
             "    shapes:  # Put in the sizes that you serve. `any` is that of the inputs, or a guess."
         )
@@ -62,7 +65,7 @@ def starter_text(
     return "\n".join(lines) + "\n"
 
 
-def _shapes(inputs: Sequence[TensorSpec]) -> dict[str, dict[str, list[int | str]]]:
+def batch_shapes(inputs: Sequence[TensorSpec]) -> dict[str, dict[str, list[int | str]]]:
     """Only the batch size is chosen. Any guess for another axis would refuse the user's real data."""
     dynamic = {spec.name: spec.shape for spec in inputs if spec.shape and is_batch_axis(spec.shape, 0)}
     return {
@@ -70,7 +73,7 @@ def _shapes(inputs: Sequence[TensorSpec]) -> dict[str, dict[str, list[int | str]
             name: [rows, *(size if isinstance(size, int) else "any" for size in shape[1:])]
             for name, shape in dynamic.items()
         }
-        for rows in (_BATCHES if dynamic else ())
+        for rows in (BATCHES if dynamic else ())
     }
 
 

@@ -33,7 +33,6 @@ _NO_EFFECT = re.compile(
 _ADVICE = {
     "--timingCacheFile": "It suits one release only: set `timing_cache` under that one's `build:`.",
     "--loadEngine": "Name the engine under `files:` of the environment whose release built it.",
-    "--loadInputs": "Give the data as the model's `inputs:`.",
 }
 
 
