@@ -1,7 +1,7 @@
 """Puts ONNX graphs into the cache: the user's own, and those derived from them."""
 
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cache as once
 from pathlib import Path
 
@@ -10,6 +10,7 @@ import onnx_ir as ir
 from pydantic import TypeAdapter
 
 from trtmatrix.graph import onnx_file
+from trtmatrix.graph.editor import cast_input
 from trtmatrix.graph.ir_tools import drop_initializer_inputs, infer_types, name_nodes
 from trtmatrix.graph.staged import Graph, TensorSpec
 from trtmatrix.store.cache import Cache, content_digest
@@ -18,6 +19,7 @@ from trtmatrix.store.user_files import check_file, watch
 _FORMAT = 1
 _MODEL, _DESCRIPTION, _EXTENTS = "model.onnx", "graph.json", "extents.json"
 _INLINE_BYTES = 1_500_000_000  # Safely below protobuf's limit of 2 GiB.
+_SMALL_BYTES = 1024  # Shape inference reads only inline constants.
 _GRAPH = TypeAdapter(Graph)
 _FILE_SIZES = TypeAdapter(dict[str, int])
 
@@ -59,29 +61,57 @@ def stage_graph(path: Path, cache: Cache, locate: Callable[[str], Path] | None =
     return _read(cache.entry("models", (_FORMAT, content, digests), copy))
 
 
-def derive_graph(graph: Graph, cache: Cache, key: object, edit: Callable[[ir.Model], object]) -> Graph:
-    """`graph` after `edit`, which runs only once for each `key`."""
+def derive_graph(
+    graph: Graph, cache: Cache, key: object, edit: Callable[[ir.Model], object], *, borrow: bool = False
+) -> Graph:
+    """`graph` after `edit`, which runs only once for each `key`.
+
+    With `borrow`, external weights are not copied, and whoever loads the result must look beside `graph`.
+    """
 
     def make(folder: Path) -> None:
         model = ir.load(graph.path)
         if model.ir_version < 4:  # Until then every initializer had to be an input too.
             drop_initializer_inputs(model)
             model.ir_version = 4
+        stored = {value: value.const_value for value in _weights(model)} if borrow else {}
         edit(model)
+        _keep_stored(stored)
         inner = [node for function in model.functions.values() for node in function.all_nodes()]
         name_nodes([*model.graph.all_nodes(), *inner])
         _describe(model, folder)
-        save_derived(model, graph.path, folder / _MODEL)
+        save_derived(model, graph.path, folder / _MODEL, borrow=borrow)
 
-    return _read(cache.entry("graphs", (_FORMAT, graph.digest, key), make))
+    return _read(cache.entry("graphs", (_FORMAT, graph.digest, key, *["borrowed"] * borrow), make))
 
 
-def save_derived(model: ir.Model, source: Path, file: Path) -> None:
+def save_derived(model: ir.Model, source: Path, file: Path, *, borrow: bool = False) -> None:
     """Weights are external if those of `source` are, or if they have to be."""
-    weights = (value.const_value for part in model.graphs() for value in part.initializers.values())
-    large = sum(tensor.nbytes for tensor in weights if tensor is not None) > _INLINE_BYTES
-    external = "weights-0.data" if large or any(source.parent.glob("*.data")) else None
-    ir.save(model, file, external_data=external, size_threshold_bytes=1024)
+    tensors = (value.const_value for value in _weights(model))
+    written = sum(
+        t.nbytes for t in tensors if t is not None and not (borrow and isinstance(t, ir.ExternalTensor))
+    )
+    external = written > _INLINE_BYTES or (not borrow and any(source.parent.glob("*.data")))
+    ir.save(
+        model, file, external_data="weights-0.data" if external else None, size_threshold_bytes=_SMALL_BYTES
+    )
+
+
+def _weights(model: ir.Model) -> list[ir.Value]:
+    return [value for part in model.graphs() for value in part.initializers.values()]
+
+
+def _keep_stored(stored: Mapping[ir.Value, ir.TensorProtocol | None]) -> None:
+    """External weights that an edit widened are cast when the graph runs, and need no copy."""
+    for value, tensor in stored.items():
+        if not (isinstance(tensor, ir.ExternalTensor) and value.graph and value.dtype):
+            continue
+        if tensor.nbytes <= _SMALL_BYTES or value.is_graph_output():
+            if value.const_value is tensor:
+                value.const_value = ir.tensor(tensor.numpy().copy(), tensor.dtype, value.name)
+        elif value.dtype == ir.DataType.FLOAT != tensor.dtype:
+            value.const_value = tensor
+            cast_input(value.graph, value, tensor.dtype, value.dtype)
 
 
 def _describe(model: ir.Model, folder: Path) -> None:

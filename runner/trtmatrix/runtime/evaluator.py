@@ -10,7 +10,7 @@ from typing import Protocol
 
 from trtmatrix.core.errors import FailureError, UnavailableError
 from trtmatrix.core.results import Failure
-from trtmatrix.core.threads import side_by_side
+from trtmatrix.core.threads import Capacity, side_by_side
 from trtmatrix.graph.staged import model_bytes
 from trtmatrix.runtime.deadline import Deadline
 from trtmatrix.runtime.environments import LiveEnvironment
@@ -18,9 +18,11 @@ from trtmatrix.runtime.runner import Extra, ModelRunner
 from trtmatrix.store.cache import Cache
 from trtmatrix.worker.backend import Job
 
-# Beyond these, an idle worker gives up its model for the next.
+# Beyond these, an idle worker gives up its model for the next. Busy ones wait for room in as many bytes.
 _MOST_IDLE, _MOST_IDLE_BYTES = 6, 1 << 30
 _QUICKER_THAN_A_NEW_WORKER_S = 0.05
+# Large tensors spend more time in page faults than in arithmetic.
+_HUGE_PAGES = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
 
 
 class NoReferenceError(Exception):
@@ -38,22 +40,27 @@ class ReferenceRuntime:
         self.start, self.scratch = start, scratch
         self._idle: dict[ModelRunner, int] = {}
         """With the size of the model that each holds, the longest idle first."""
-        self._choosing = threading.Lock()
+        self._choosing, self._memory = threading.Lock(), Capacity()
 
     @contextmanager
-    def loaded(self, model: Path, deadline: Deadline | None) -> Iterator[ModelRunner]:
+    def loaded(self, model: Path, deadline: Deadline | None, origin: Path | None) -> Iterator[ModelRunner]:
+        """A model without external data of its own borrows that of its `origin`."""
         live, size = self.start(), model_bytes(model)
-        method = live.description.precisions["fp32"][0]
-        job = Job(str(model), "fp32", method, options=live.options | {"optimize": False})
-        runner = self._take(job, size) or ModelRunner(live.spawner, self.scratch / "reference.log")
-        runner.deadline = deadline
-        try:
-            if runner.job != job:
-                runner.load(job, self.scratch)
-            yield runner
-        finally:
-            with self._choosing:
-                self._idle[runner] = size
+        options = live.options | {"optimize": False}
+        if data := next((file for file in (model, origin or model) if any(file.parent.glob("*.data"))), None):
+            options["weights"], size = str(data.parent), model_bytes(data)
+        job = Job(str(model), "fp32", live.description.precisions["fp32"][0], options=options)
+        with self._memory.share(size / _MOST_IDLE_BYTES):
+            log = self.scratch / "reference.log"
+            runner = self._take(job, size) or ModelRunner(live.spawner, log, _HUGE_PAGES)
+            runner.deadline = deadline
+            try:
+                if runner.job != job:
+                    runner.load(job, self.scratch)
+                yield runner
+            finally:
+                with self._choosing:
+                    self._idle[runner] = size
 
     def close_idle(self) -> None:
         with self._choosing:
@@ -87,9 +94,10 @@ class Evaluator:
         key: object,
         model: Callable[[], Path],
         deadline: Deadline | None,
+        origin: Path | None = None,
     ) -> None:
         self._runtime, self._cache, self._key, self._model = runtime, cache, key, model
-        self._deadline = deadline
+        self._deadline, self._origin = deadline, origin
         self._turn = threading.Lock()
         self._refusal: NoReferenceError | None = None
 
@@ -107,7 +115,7 @@ class Evaluator:
         if self._refusal:
             raise self._refusal
         try:
-            with self._runtime.loaded(self._model(), self._deadline) as runner:
+            with self._runtime.loaded(self._model(), self._deadline, self._origin) as runner:
                 return runner.run(inputs, outputs, extra)
         except FailureError as error:
             if error.failure.cause in ("unavailable", "memory"):

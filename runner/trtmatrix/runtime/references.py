@@ -101,9 +101,12 @@ class References:
                 integers.without_saturation(model)
 
         key = (form, runtime, _DERIVATION)
-        model = cache(lambda: derive_graph(graph, self.cache, key, edited).path)
-        return self._evaluator(runtime, (graph.path, key), model)
+        borrow = runtime == ONNX_RUNTIME  # The others cannot be told where the weights lie.
+        model = cache(lambda: derive_graph(graph, self.cache, key, edited, borrow=borrow).path)
+        return self._evaluator(runtime, (graph.path, key), model, graph.path)
 
-    def _evaluator(self, runtime: str, key: object, model: Callable[[], Path]) -> Evaluator:
+    def _evaluator(
+        self, runtime: str, key: object, model: Callable[[], Path], origin: Path | None = None
+    ) -> Evaluator:
         key = (key, runtime, _ENVIRONMENTS[runtime][0].packages)
-        return Evaluator(self.runtimes[runtime], self.cache, key, model, self.deadline)
+        return Evaluator(self.runtimes[runtime], self.cache, key, model, self.deadline, origin)

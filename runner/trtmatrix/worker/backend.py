@@ -54,7 +54,7 @@ class Job:
     """Node names, for `flags`."""
     options: dict[str, Any] = field(default_factory=dict)
     """The environment's `provider`, `threads`, `on_gpu` and the keys of its `build:`; `optimize: False` for
-    the reference."""
+    the reference, and `weights` for the folder of its external data."""
     timing_caches: list[str] = field(default_factory=list)
     """What earlier builds left, newest first. They save time, and any that does not load is passed over."""
     profiles: list[dict[str, list[list[int]]]] = field(default_factory=list)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import time
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,7 @@ _LEVELS = {
     "all": "ORT_ENABLE_ALL",
 }
 _FINDINGS = "findings.json"
+_WEIGHTS_FOLDER = "session.model_external_initializers_file_folder_path"
 _PROFILED_RUNS = 10
 _PROFILED_SECONDS = 0.3
 
@@ -87,16 +89,26 @@ class Session(Engine, Context):
             # The reference runs beside builds, which need the processors more.
             options.add_session_config_entry("session.intra_op.allow_spinning", "0")
             options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+            options.enable_mem_pattern = False  # With it, the second run takes as much memory again.
         elif job.options.get("graph_optimization"):
             level = _LEVELS[job.options["graph_optimization"]]
             options.graph_optimization_level = getattr(onnxruntime.GraphOptimizationLevel, level)
         if job.options.get("deterministic"):
             options.use_deterministic_compute = True
+        if "weights" in job.options:
+            options.add_session_config_entry(_WEIGHTS_FOLDER, job.options["weights"])
+            # Unpacked weights stay in their file. But MatMulNBits would then ignore its `accuracy_level`.
+            if b"MatMulNBits" not in Path(job.model).read_bytes():
+                options.add_session_config_entry("session.disable_prepacking", "1")
         if profile_prefix:
             options.enable_profiling, options.profile_file_prefix = True, profile_prefix
-        self.runtime = providers.open_session(job, folder, options)
+        self._options = options
         self._outputs = [output.name for output in self.runtime.get_outputs()]
         self._floats = {i.name: _FLOATS[i.type] for i in self.runtime.get_inputs() if i.type in _FLOATS}
+
+    @cached_property
+    def runtime(self) -> onnxruntime.InferenceSession:
+        return providers.open_session(self._job, self._folder, self._options)
 
     def context(self) -> Context:
         return self
@@ -114,6 +126,7 @@ class Session(Engine, Context):
 
     def layers(self, feed: Tensors) -> list[dict[str, Any]]:
         """From a second session, since profiling can only be turned on at the start and slows every run."""
+        vars(self).pop("runtime", None)  # Or the weights would be held twice. It reopens when needed.
         with profiler.Recording() as recording:
             session = Session(self._job, self._folder, recording.prefix)
             deadline = time.monotonic() + _PROFILED_SECONDS
