@@ -19,7 +19,7 @@ from .backend import Context, Engine, ExecutionError, FallbackError, Unavailable
 Run = Tuple[str, Optional[str]]
 """The outputs' digest, and the execution's error if it had one."""
 
-_KEPT_CLASSES = 16
+_KEPT_CLASSES, _DIGITS = 16, 16
 _FEWEST_RUNS = 2
 _keeping = threading.Lock()
 
@@ -30,7 +30,8 @@ class Repeater:
     keep: Path
     """The first distinct results are saved here, so that the host can measure their distance."""
     ignore: list[str]
-    _first: tensors.Tensors | None = None
+    first: Path | None = None
+    """The folder of the first result for this feed, also from an earlier request."""
     _furthest: float = 0
 
     def in_turn(self, context: Context, times: int, seconds: float) -> list[Run]:
@@ -74,26 +75,41 @@ class Repeater:
         except Exception as failure:
             outputs, error = {}, str(failure) or repr(failure)
         outputs = {name: outputs[name] for name in sorted(outputs) if name not in self.ignore}
-        hasher = hashlib.sha1()
-        for name, array in outputs.items():
-            hasher.update(f"{name}{array.shape}".encode())
-            hasher.update(array.ravel().view("uint8").data)
-        digest = hasher.hexdigest()[:16]
+        like = self.first or next(self.keep.glob("?" * _DIGITS), None)
+        digest = like.name if like and _is_stored(outputs, like) else _digest(outputs)
         with _keeping:
-            if not (self.keep / digest).exists() and self._is_worth_keeping(outputs):
-                tensors.save(self.keep / digest, outputs)
-            if self._first is None:
-                self._first = outputs
+            if not (self.keep / digest).exists() and self._is_worth_keeping(outputs, digest):
+                # Whole or not at all: a later process reads it.
+                tensors.save(partial := self.keep / f"{digest}.partial", outputs, like)
+                partial.rename(self.keep / digest)
+            self.first = self.first or self.keep / digest
         return digest, error
 
-    def _is_worth_keeping(self, outputs: tensors.Tensors) -> bool:
+    def _is_worth_keeping(self, outputs: tensors.Tensors, digest: str) -> bool:
         """Beyond the first few, only a result that lies much further out than those before it."""
-        distance = 0.0 if self._first is None else _distance(outputs, self._first)
-        further = self._first is None or distance > 2 * self._furthest
-        if further or sum(1 for _ in self.keep.glob("*")) < _KEPT_CLASSES:
+        if self.first is None or self.first.name == digest:
+            return True
+        distance = _distance(outputs, tensors.mapped(self.first))
+        if distance > 2 * self._furthest or sum(1 for _ in self.keep.glob("*")) < _KEPT_CLASSES:
             self._furthest = max(self._furthest, distance)
             return True
         return False
+
+
+def _is_stored(outputs: tensors.Tensors, folder: Path) -> bool:
+    """Small results are sooner hashed."""
+    if sum(array.nbytes for array in outputs.values()) <= tensors.LARGE_BYTES:
+        return False
+    files = tensors.files(folder)
+    return files.keys() == outputs.keys() and all(tensors.holds(files[name], outputs[name]) for name in files)
+
+
+def _digest(outputs: tensors.Tensors) -> str:
+    hasher = hashlib.sha1()
+    for name, array in outputs.items():
+        hasher.update(f"{name}{array.shape}".encode())
+        hasher.update(array.ravel().view("uint8").data)
+    return hasher.hexdigest()[:_DIGITS]
 
 
 def _distance(outputs: tensors.Tensors, other: tensors.Tensors) -> float:

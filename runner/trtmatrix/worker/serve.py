@@ -41,6 +41,8 @@ class Requests:
         except ImportError as error:
             raise UnavailableError(f"{backend} cannot be imported: {error}") from error
         self._feeds: dict[str, tensors.Tensors] = {}
+        self._first: dict[str, Path | None] = {}
+        """By inputs, where their first repeated result was saved."""
 
     def describe(self, options: dict[str, Any]) -> dict[str, Any]:
         description = self._backend.describe(options)
@@ -57,6 +59,7 @@ class Requests:
         vars(self).pop("_context", None)
         vars(self).pop("_engine", None)
         self._feeds.clear()
+        self._first.clear()
         self._extra_outputs = Job(**job).options.get("extra_outputs", [])
         start = time.perf_counter()
         self._engine = self._backend.load(Job(**job), Path(folder))
@@ -67,17 +70,20 @@ class Requests:
         feed = tensors.load(Path(inputs))
         feed.update({name: np.array(values, np.float32) for name, values in (extra or {}).items()})
         results = self._context.run(feed).items()
-        tensors.save(
-            Path(outputs), {name: array for name, array in results if name not in self._extra_outputs}
-        )
+        wanted = {name: array for name, array in results if name not in self._extra_outputs}
+        tensors.save(Path(outputs), wanted, self._first.get(inputs))
 
     def repeat(self, inputs: str, keep: str, ignore: list[str], times: int, seconds: float) -> list[Run]:
-        return self._repeater(inputs, keep, ignore).in_turn(self._context, times, seconds)
+        repeater = self._repeater(inputs, keep, ignore, None)
+        runs = repeater.in_turn(self._context, times, seconds)
+        self._first[inputs] = repeater.first
+        return runs
 
     def repeat_concurrently(
         self, inputs: str, keep: str, ignore: list[str], threads: int, rounds: int, seconds: float
     ) -> list[list[Run]]:
-        return self._repeater(inputs, keep, ignore).concurrently(self._engine, threads, rounds, seconds)
+        repeater = self._repeater(inputs, keep, ignore, self._first.get(inputs))
+        return repeater.concurrently(self._engine, threads, rounds, seconds)
 
     def pin(self, processors: list[int]) -> None:
         """Only the thread that runs the model."""
@@ -99,8 +105,8 @@ class Requests:
     def keep_compiled(self, folder: str) -> None:
         self._engine.keep_compiled(Path(folder))
 
-    def _repeater(self, inputs: str, keep: str, ignore: list[str]) -> Repeater:
-        return Repeater(self._feed(inputs), Path(keep), ignore + self._extra_outputs)
+    def _repeater(self, inputs: str, keep: str, ignore: list[str], first: Path | None) -> Repeater:
+        return Repeater(self._feed(inputs), Path(keep), ignore + self._extra_outputs, first)
 
     def _feed(self, inputs: str) -> tensors.Tensors:
         """The same object each time, so that a backend can tell that its device copy is current."""
