@@ -5,6 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
+import xxhash
 
 from trtmatrix.checks.accuracy.checker import OutputChecker
 from trtmatrix.core.results import Finding, Probe, ProbeName, Record
@@ -57,7 +58,8 @@ def _independent_outputs(cell: ReadyCell, checker: OutputChecker, inputs: Path, 
     for name in (spec.name for spec in cell.model.outputs if spec.name not in checker.ignored):
         whole, rows = among_others[name], moved[name]
         if whole.shape[:1] == (cell.dataset.batches[0].size,) and rows.shape == (count, *whole.shape[1:]):
-            error = total(difference(row, whole[0]) for row in rows)
+            same = all(np.array_equal(row, whole[0]) for row in rows)
+            error = total(() if same else (difference(row, whole[0]) for row in rows))
             # Well within the least that a runtime is allowed, so that a slight dependence blames none.
             limits = Limits(FP32.floor / 4, FP32.floor / 2 * error.largest_truth)
             if not (error.non_finite or error.mismatches or limits.exceeded_by(error)):
@@ -77,7 +79,9 @@ def judge_rows(
         return Probe(not_measured="the outputs' shapes differ"), _finding(True, message)
     results = [{name: usual[name][0] for name in names}]
     results += [{name: moved[name][row] for name in names} for row in range(check.rows)]
-    keys = [str(hash(tuple(array.tobytes() for array in result.values()))) for result in results]
+    keys = [
+        str([xxhash.xxh3_64_digest(array.ravel().data) for array in result.values()]) for result in results
+    ]
 
     def as_first_row(key: str) -> Tensors:
         whole = {name: np.array(usual[name]) for name in names}
