@@ -2,11 +2,11 @@
 
 import os
 
-from benchmarks import compare, cpu_job, false_alarms, gpu_matrix, localise, scale
+from benchmarks import compare, cpu_job, false_alarms, gpu_matrix, large, localise, scale
 from benchmarks.timing import show
 
 if sites := os.environ.get("TRTMATRIX_BENCH_SITES"):
     show(gpu_matrix.measure(sites.split(":")))
-for benchmark in (cpu_job, compare, localise, scale):
+for benchmark in (cpu_job, compare, localise, large, scale):
     show(benchmark.measure())
 false_alarms.simulate()

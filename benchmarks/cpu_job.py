@@ -14,9 +14,8 @@ from pathlib import Path
 import numpy as np
 import yaml
 from huggingface_hub import hf_hub_download
-from uv import find_uv_bin
 
-from benchmarks.timing import Row, run_trtmatrix, seconds, show
+from benchmarks.timing import Row, install_release, run_trtmatrix, seconds, show
 from trtmatrix.config.loading import load_settings
 from trtmatrix.prepare.materials import Materials
 from trtmatrix.store.cache import Cache
@@ -81,9 +80,7 @@ def measure() -> list[Row]:
         (folder / "noting").mkdir()
         (folder / "noting/sitecustomize.py").write_text(_NOTING.format(notes=str(folder / "notes")))
         for release in RELEASES:
-            install = [find_uv_bin(), "pip", "install", "--python", sys.executable, "--compile-bytecode"]
-            seconds([*install, "--no-deps", "--target", folder / release, f"onnxruntime=={release}"])
-            paths[release] = f"{folder / 'noting'}:{folder / release}"
+            paths[release] = f"{folder / 'noting'}:{install_release(release, folder)}"
         tokens = np.random.default_rng(0).integers(1000, 30000, (512, 128))
         np.savez(
             folder / "inputs.npz", input_ids=tokens, attention_mask=tokens * 0 + 1, token_type_ids=tokens * 0

@@ -1,6 +1,6 @@
 """The commands on large inputs. No peer does these.
 
-python -m benchmarks.scale [commands] [cells] [outputs] [weights]
+python -m benchmarks.scale [commands] [cells] [outputs]
 """
 
 import os
@@ -8,9 +8,6 @@ import sys
 import tempfile
 from pathlib import Path
 from statistics import median
-
-import numpy as np
-import onnx
 
 from benchmarks.timing import Row, seconds, seconds_and_megabytes, show
 from tests.checks.nights import night, store
@@ -72,23 +69,6 @@ def outputs(folder: Path) -> list[Row]:
     return rows
 
 
-def weights(folder: Path) -> list[Row]:
-    layers, width = 9, 8192
-    text = " ".join(f"x{index + 1} = MatMul(x{index}, w{index})" for index in range(layers))
-    model = save_model(folder, f"g (float[1, {width}] x0) => (float[1, {width}] x{layers}) {{ {text} }}")
-    proto = onnx.load(folder / "model.onnx")
-    for index in range(layers):
-        np.roll(normal(width, width, scale=width**-0.5), index).tofile(folder / f"w{index}.bin")
-        tensor = proto.graph.initializer.add(
-            name=f"w{index}", dims=[width, width], data_type=onnx.TensorProto.FLOAT
-        )
-        tensor.data_location = onnx.TensorProto.EXTERNAL
-        tensor.external_data.add(key="location", value=f"w{index}.bin")
-    onnx.save(proto, folder / "model.onnx")
-    write_matrix(folder, model, {"only": HOST})
-    return _run(folder, "a model of 2.4 GB")
-
-
 def _run(folder: Path, work: str) -> list[Row]:
     """The memory is the orchestrator's own. Workers need what their model needs."""
     os.environ["TRTMATRIX_CACHE"] = tempfile.mkdtemp(dir=folder)
@@ -100,7 +80,7 @@ def _run(folder: Path, work: str) -> list[Row]:
 
 def measure(*parts: str) -> list[Row]:
     rows = []
-    for part in parts or ("commands", "cells", "outputs", "weights"):
+    for part in parts or ("commands", "cells", "outputs"):
         with tempfile.TemporaryDirectory() as scratch:
             rows += globals()[part](Path(scratch))
     return rows

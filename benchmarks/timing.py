@@ -6,10 +6,13 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypedDict
+
+import psutil
+from uv import find_uv_bin
 
 import trtmatrix
 from trtmatrix.core.results import Results
@@ -57,6 +60,38 @@ def seconds_and_megabytes(command: Sequence[object]) -> tuple[float, float]:
     if process.returncode:
         sys.exit(f"{command} ended with {process.returncode}")
     return watch.seconds, peak / 1024
+
+
+def install_release(release: str, folder: Path) -> Path:
+    """ONNX Runtime alone, as a folder for PYTHONPATH."""
+    install = [find_uv_bin(), "pip", "install", "--python", sys.executable, "--compile-bytecode"]
+    seconds([*install, "--no-deps", "--target", folder / release, f"onnxruntime=={release}"])
+    return folder / release
+
+
+@dataclass
+class Usage:
+    """Of commands with all their processes. A file that several have mapped counts once for each."""
+
+    seconds: float = 0
+    processor_seconds: float = 0
+    peak_gigabytes: float = 0
+
+    def run(self, command: Sequence[object], **env: object) -> None:
+        variables, spent = os.environ | {name: str(value) for name, value in env.items()}, {}
+        with timed() as watch, psutil.Popen(list(map(str, command)), env=variables, stdout=sys.stderr) as top:
+            while top.poll() is None:
+                resident = 0
+                for process in (top, *top.children(recursive=True)):
+                    with suppress(psutil.Error):
+                        resident += process.memory_info().rss
+                        spent[process] = sum(process.cpu_times()[:2])
+                self.peak_gigabytes = max(self.peak_gigabytes, resident / 1e9)
+                time.sleep(0.05)
+        if top.returncode:
+            sys.exit(f"{command} ended with {top.returncode}")
+        self.seconds += watch.seconds
+        self.processor_seconds += sum(spent.values())
 
 
 def run_trtmatrix(matrix: Path) -> tuple[float, Results]:
