@@ -4,14 +4,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.matrix.harness import HOST, normal, small_network, write_matrix
+from tests.matrix.harness import HOST, normal, save_model, small_network, write_matrix
 from trtmatrix.config.loading import load_settings
 from trtmatrix.config.plan import expand, plan_cells
 from trtmatrix.config.settings import Environment
 from trtmatrix.core.errors import UnavailableError
 from trtmatrix.fleet.exchange import FileExchange
 from trtmatrix.fleet.parcels import pack, unpack
-from trtmatrix.fleet.parts import orders_of
+from trtmatrix.fleet.parts import Order, orders_of
 from trtmatrix.fleet.placement import Placement
 from trtmatrix.prepare.materials import Materials
 from trtmatrix.store.cache import Cache
@@ -66,3 +66,18 @@ def test_a_part_holds_a_whole_gpu_or_else_a_whole_node(gpus, optional, asked):
     node = {"Alive": True, "Labels": {}, "Resources": {"CPU": 8, "GPU": gpus}}
     placement = Placement.of({}, [Environment(optional=optional)], [node])
     assert (placement.gpus, placement.cpus) == asked
+
+
+def test_the_data_of_each_shape_travels_whatever_its_names(tmp_path, cache):
+    (project := tmp_path / "project").mkdir()
+    model = save_model(project, "g (float[N, 4] x) => (float[N, 4] output) { output = Neg(x) }")
+    normal(2, 4).tofile(project / "y.bin")
+    (project / "make.py").write_text("import numpy\ndef rows(): yield numpy.ones((2, 4))")
+    data = {"count": {"inputs": "make.py:rows", "expected": {"files": {"output": "y.bin"}}}}
+    write_matrix(project, model | {"data": data}, {"only": HOST})
+    settings = load_settings(project / "matrix.yaml")
+    order = pack(Materials(settings, cache, print), Order(settings=settings, cells=[]))
+    contents = {content: Path(path).read_bytes() for path, content in order.files["models.m"].items()}
+    shutil.rmtree(project)
+    moved, _ = unpack(order, node := Cache(tmp_path / "node"), lambda content: [contents[content]])
+    assert Materials(moved.settings, node, print).dataset("m", "count").batches[0].expected

@@ -199,6 +199,8 @@ def _scope(cells: list[Cell], ran: list[Cell], complete: bool) -> str:
     scope += "." if complete else " before the run was interrupted."
     if alone := sum(cell.status == "ok" and not _was_compared(cell) for cell in ran):
         scope += f" {words.count(alone, 'cell')} had no baseline to be compared with."
+    if cured := [cell.cure.file for cell in ran if cell.cure and cell.cure.file]:
+        scope += f" The settings in {cured[0]} cure {words.count(len(cured), 'cell')}."
     scores = grouped(
         (each for cell in ran if cell.accuracy for each in cell.accuracy.metrics), lambda each: each.name
     )
