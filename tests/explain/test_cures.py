@@ -85,6 +85,7 @@ def test_a_fusion_is_broken_for_one_cell_and_cured_yaml_holds_no_secret(tmp_path
     assert added(outcome) == {"new": override(build={"extra_outputs": ["m0"]})}
     assert "hunter2" not in (outcome.folder / "cured.yaml").read_text()
     assert 'cured.yaml">cured.yaml' in (outcome.folder / "report.html").read_text()
+    assert "The settings in cured.yaml cure 1 cell." in (outcome.folder / "summary.md").read_text()
     cured = run_cured(tmp_path, cache)
     assert cured.code == 0 and cured.results["environments"][1]["env_names"] == ["PYTHONPATH", "TOKEN"]
 
