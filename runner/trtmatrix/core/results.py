@@ -29,6 +29,7 @@ FindingKind = Literal[
     "setting-ignored",
     "tensorrt-share",
     "history-step",
+    "launch-bound",
 ]
 WRONG: tuple[FindingKind, ...] = ("inaccurate", "non-finite")
 CheckName = Literal["execution", "accuracy", "baseline", "determinism", "latency", "precision", "profile"]
@@ -108,12 +109,15 @@ class Latency(Record):
     """What `ratio` compares."""
     ratio: float | None = None
     """This cell's time over its baseline's. None, like the verdict, without a baseline."""
+    compared_ms: tuple[float, float] | None = None
+    """The baseline's time and this cell's, in neighbouring turns: `ratio` is their quotient."""
     interval: tuple[float, float] | None = None
     verdict: LatencyVerdict | None = None
     reason: str | None = None
     allowance: float | None = None
     """None when latency is reported and not judged."""
     end_to_end_ratio: float | None = None
+    end_to_end_compared_ms: tuple[float, float] | None = None
     end_to_end_interval: tuple[float, float] | None = None
     native_speedup: float | None = None
     """How many times faster than native TensorFlow, end to end."""
@@ -218,6 +222,8 @@ class Audit(Record):
     layers: int
     layer_share: dict[str, float]
     time_share: dict[str, float] = {}
+    evidence: list[str] = []
+    """Stands in for the shares where most of the time is in layers that hide their types."""
 
 
 class LayerChange(Record):

@@ -136,6 +136,17 @@ def on(target: str | None) -> str:
     return f" on {target}" if target else ""
 
 
+def times(latency: Latency | None) -> str:
+    """The two figures that the change came from, or else the median."""
+    if latency and latency.compared_ms:
+        return from_to(latency.compared_ms) + basis(latency)
+    return ms(latency.median_ms if latency else None)
+
+
+def from_to(compared_ms: tuple[float, float]) -> str:
+    return f"{figure(compared_ms[0])} → {ms(compared_ms[1])}"
+
+
 def comparison(latency: Latency | None) -> str:
     """For example "+15.0% (slower)". Without a gate there is no verdict to give."""
     if latency is None or latency.ratio is None:

@@ -24,7 +24,7 @@ def row(cell: Cell) -> tuple[str, ...]:
     return (
         words.name(cell),
         words.state(cell),
-        words.ms(latency.median_ms if latency else None),
+        words.times(latency),
         words.change(latency.ratio) if latency and latency.ratio else words.MISSING,
         words.accuracy(cell),
         f"by {causes[0]}" if causes else words.determinism(cell).replace("repeatable", "no"),

@@ -56,7 +56,7 @@ def points_of(cells: list[Cell]) -> dict[str, list[Point]]:
             said[NOT_TESTED].append((cell.reason, cell, cell.reason or cell.status))
         # A wrong answer is no gain, however fast.
         if (timed := cell.latency) and timed.verdict == "faster" and timed.ratio and cell.verdict != "fail":
-            text = f"Takes {words.percent(1 - timed.ratio)} less time ({words.ms(timed.median_ms)})"
+            text = f"Takes {words.percent(1 - timed.ratio)} less time ({words.times(timed)})"
             said["Faster"].append((cell.model, cell, text))
     for heading in UNDECIDED, "Faster":
         said[heading].sort(key=lambda entry: _latency_change(entry[1]), reverse=True)
