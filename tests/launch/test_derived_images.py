@@ -69,3 +69,14 @@ def test_a_removed_image_is_built_again_with_the_same_identity(index, make_image
     second = ready(cache, image=image)
     assert second.identity == first.identity
     assert versions(second, work, "numpy") == ["2.2.0"]
+
+
+def test_pycuda_gets_cuda_python_beside_it_but_will_do_offline(index, make_image, cache, work):
+    index.publish("cuda-python", "12.9.0", module="cuda/bindings")
+    settings = {"backend": "tensorrt", "docker": {"gpus": "none"}}
+    has = {"tensorrt": "8.6.1", "pycuda": "2024.1"}
+    launcher = ready(cache, image=make_image(numpy="1.26.4", **has), **settings)
+    assert versions(launcher, work, "cuda.bindings") == ["12.9.0"]
+    index.close()
+    launcher = ready(cache, image=make_image(numpy="1.24.0", **has), **settings)
+    assert versions(launcher, work, "pycuda") == ["2024.1"]

@@ -42,7 +42,13 @@ def completed(base: str, sandbox: Sandbox, cache: Cache, progress: Progress) -> 
     target = _target(had, backend)
     _check_request(sandbox, target)
     find = partial(resolution.resolve, packages, backend, target)
-    resolved = resolution.remembered(packages, [backend, target], find, cache, progress)
+    try:
+        resolved = resolution.remembered(packages, [backend, target], find, cache, progress)
+    except UnavailableError:
+        if packages or "numpy" not in had.origins or "pycuda" not in had.versions:
+            raise
+        progress(f"cuda-python cannot be added to {sandbox.name}, so it is timed without CUDA graphs")
+        return base, base
     if not resolved.pins:
         return base, base
 

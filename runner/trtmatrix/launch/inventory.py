@@ -13,7 +13,7 @@ import sys
 from pathlib import Path
 
 MODULES = ("numpy", "tensorrt", "tensorrt_rtx", "onnxruntime", "tensorflow")
-CUDA_BINDINGS = ("cuda.bindings", "cuda.cuda", "pycuda")
+CUDA_BINDINGS = ("cuda.bindings", "cuda.cuda")
 
 
 def origin(module: str) -> str:

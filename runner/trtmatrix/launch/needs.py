@@ -9,7 +9,8 @@ from trtmatrix.config.settings import Backend
 from trtmatrix.core.errors import UnavailableError
 
 _OLDEST_PYTHON = Version("3.8")
-_CUDA_BINDINGS = {"pycuda", "cuda-python", "cuda-bindings"}
+# PyCUDA would do, but captures no CUDA graph.
+_CUDA_BINDINGS = {"cuda-python", "cuda-bindings"}
 _USUAL_CUDA = 12
 # Earlier releases were compiled against NumPy 1, and most do not say so in their metadata.
 _NUMPY_2_SINCE = {
