@@ -22,8 +22,8 @@ from trtmatrix.config.plan import plan_cells
 from trtmatrix.config.settings import Gates, Settings
 from trtmatrix.core.cells import CellId
 from trtmatrix.core.check_result import figures_of, not_applicable
-from trtmatrix.judge.latency import Sample
-from trtmatrix.judge.speed import Comparison
+from trtmatrix.judge.gates import Comparison, Side
+from trtmatrix.judge.latency import FEWEST_ROUNDS, Sample
 from trtmatrix.pipeline.group import Group
 from trtmatrix.prepare.materials import Materials
 from trtmatrix.runtime.context import open_context
@@ -84,13 +84,15 @@ def simulate(trials: int = 2000) -> None:
 def _trial(recorded: dict, factor: float, draw: random.Random) -> str:
     """Follows the product's own rule for stopping, within the default time budget."""
     candidate, baseline = {}, {}
-    comparison = Comparison(candidate, baseline, same_backend=True, allowance=ALLOWANCE, among=1)
     budget = Settings.model_fields["budgets"].default.timing
-    while comparison.open and (index := len(candidate)) * recorded["seconds_per_round"] <= budget:
+    for index in range(int(budget / recorded["seconds_per_round"]) + 1):
         sides = draw.sample(draw.choice(recorded["rounds"]), 2)
         for rounds, side, scale in zip((candidate, baseline), sides, (factor, 1), strict=True):
             rounds[index] = Sample(0, {kind: [[ms * scale] for ms in times] for kind, times in side.items()})
-    return "slower" if comparison.slower else comparison.ratio().verdict(ALLOWANCE)
+        comparison = Comparison(Side("b", candidate), Side("a", baseline), ALLOWANCE, among=1)
+        if index + 1 >= FEWEST_ROUNDS and not comparison.wants_rounds:
+            break
+    return comparison.verdict
 
 
 def _against_itself(settings: Settings, cell: CellId, slowdown: float, folder: Path) -> Settings:

@@ -1,11 +1,13 @@
+import re
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from trtmatrix.core.results import Cell, Latency
+from trtmatrix.judge.gates import Comparison, Side
 from trtmatrix.judge.latency import Sample, ratio
-from trtmatrix.judge.speed import Comparison, against_higher_precision, against_native
+from trtmatrix.judge.speed import against_higher_precision, against_native, figures, launch_bound
 
 seeded = settings(derandomize=True, deadline=None, max_examples=50)
 
@@ -21,11 +23,24 @@ def rounds(random, ms, count, spread=0.002, builds=(1.0,), end_to_end=1.0):
     return {index: sample(index) for index in range(count)}
 
 
-def judged(own, baseline, allowance=0.05):
-    latency = Latency(median_ms=1, p90_ms=1, p99_ms=1, end_to_end_ms=1, throughput=1, rounds=len(own))
-    latency, finding = Comparison(own, baseline, True, allowance, 1).judge(latency, "a", "time is up")
-    identity = {"model": "m", "environment": "b", "precision": "fp16", "shape": "s", "status": "ok"}
-    return Cell(**identity, latency=latency, findings=[finding] if finding else [], undecided=latency.reason)
+def compared(candidate, baseline, allowance=0.05, builds="none"):
+    return Comparison(Side("b", candidate, builds), Side("a", baseline, builds), allowance, 1)
+
+
+def settled(random, factor, luck, builds=("timed", "timed")):
+    """Measures and builds for as long as the comparison asks. `luck` is the deviation of a build's speed."""
+    sides = [Side(name, {}, kind) for name, kind in zip("ba", builds, strict=True)]
+    speeds, more = [[], []], [True, True]
+    for index in range(50):
+        for side, known, ms, wanted in zip(sides, speeds, (factor, 1), more, strict=True):
+            known += [ms * np.exp(random.normal(0, luck * (side.builds == "timed")))] * wanted
+            build = len(known) - 1 if wanted else index % len(known)
+            side.rounds[index] = Sample(build, rounds(random, known[build], 1)[0].slices)
+        comparison = Comparison(*sides, 0.05, 1)
+        more = [False, False] if index < 2 or comparison.wants_rounds else comparison.wants_builds
+        if index >= 2 and not (comparison.wants_rounds or any(more)):
+            break
+    return comparison.verdict, comparison.builds
 
 
 @seeded
@@ -56,45 +71,72 @@ def test_more_comparisons_widen_the_interval():
 
 
 @pytest.mark.parametrize(
-    ("factor", "verdict", "outcome"),
-    [
-        (1, "same", "pass"),
-        (1.03, "same", "pass"),
-        (0.8, "faster", "pass"),
-        (1.15, "slower", "fail"),
-        (1.05, "inconclusive", "undecided"),
-    ],
+    ("factor", "verdict"),
+    [(1, "same"), (1.03, "same"), (0.8, "faster"), (1.15, "slower"), (1.05, "inconclusive")],
 )
-def test_verdicts(factor, verdict, outcome):
+def test_verdicts(factor, verdict):
     random = np.random.default_rng(1)
-    cell = judged(rounds(random, factor, 6), rounds(random, 1, 6))
-    assert (cell.latency.verdict, cell.verdict) == (verdict, outcome)
+    assert compared(rounds(random, factor, 6), rounds(random, 1, 6)).verdict == verdict
 
 
 def test_a_ratio_at_the_allowance_gets_no_more_rounds_but_a_noisy_one_does():
     random = np.random.default_rng(1)
-    assert not Comparison(rounds(random, 1.05, 6), rounds(random, 1, 6), True, 0.05, 1).open
-    assert Comparison(rounds(random, 1, 6, 0.2), rounds(random, 1, 6, 0.2), True, 0.05, 1).open
+    assert not compared(rounds(random, 1.05, 6), rounds(random, 1, 6)).wants_rounds
+    assert compared(rounds(random, 1, 6, 0.2), rounds(random, 1, 6, 0.2)).wants_rounds
 
 
 def test_one_unlucky_build_does_not_convict_a_release():
     random = np.random.default_rng(2)
-    cell = judged(rounds(random, 1, 60, builds=(1.3, 1.3, 1.0)), rounds(random, 1, 60))
-    assert cell.latency.verdict == "inconclusive"
-    assert "builds of one release differ" in cell.latency.reason
+    unlucky = rounds(random, 1, 60, builds=(1.3, 1.3, 1.3, 1.0))
+    comparison = compared(unlucky, rounds(random, 1, 60, builds=(1, 1, 1, 1)), builds="timed")
+    assert comparison.verdict == "inconclusive"
+    assert "builds of one release differ" in comparison.doubt("time is up")
+
+
+@pytest.mark.parametrize(
+    ("factor", "builds", "expected"),
+    [
+        (1, ("timed", "timed"), ("same", [1, 1])),
+        (1.025, ("timed", "timed"), ("same", [2, 2])),
+        (1.04, ("timed", "timed"), ("same", [3, 3])),
+        (1.08, ("timed", "timed"), ("slower", [3, 3])),
+        (1.177, ("timed", "timed"), ("slower", [2, 2])),
+        (1.177, ("none", "timed"), ("slower", [1, 2])),
+        (1.04, ("untimed", "untimed"), ("same", [1, 1])),
+        (1.08, ("untimed", "untimed"), ("slower", [2, 2])),
+    ],
+)
+def test_the_fewest_builds_settle_it(factor, builds, expected):
+    assert settled(np.random.default_rng(0), factor, 0, builds) == expected
+
+
+def test_a_release_is_never_slower_than_other_builds_of_itself():
+    random = np.random.default_rng(0)
+    verdicts = [settled(random, 1, 0.02)[0] for _ in range(100)]
+    assert "slower" not in verdicts
+    assert verdicts.count("inconclusive") <= 5
+
+
+def test_gpu_time_is_judged_where_both_have_it_and_comes_with_its_two_figures():
+    random = np.random.default_rng(3)
+    baseline, candidate = rounds(random, 0.469, 4, end_to_end=1.44), rounds(random, 0.588, 4, end_to_end=1.35)
+    found = compared(candidate, baseline).main
+    assert (found.baseline, found.candidate, found.value) == pytest.approx((0.469, 0.588, 1.254), rel=0.005)
+    for sample in candidate.values():
+        del sample.slices["compute"]
+    assert re.search(r"1\.17\d× .* 0\.79\d ms against 0\.67\d ms", compared(candidate, baseline).fault())
 
 
 def test_a_clear_end_to_end_slowdown_fails():
     random = np.random.default_rng(3)
-    cell = judged(rounds(random, 1, 5, end_to_end=1.5), rounds(random, 1, 5))
-    assert [finding.kind for finding in cell.findings] == ["slower"]
+    assert "End to end" in compared(rounds(random, 1, 5, end_to_end=1.5), rounds(random, 1, 5)).fault()
 
 
-def test_a_gate_that_is_off_reports_without_judging():
+def test_a_gate_that_is_off_reports_from_one_round_without_judging():
     random = np.random.default_rng(4)
-    cell = judged(rounds(random, 3, 3), rounds(random, 1, 3), allowance=None)
-    assert cell.latency.ratio == pytest.approx(3, rel=0.02)
-    assert (cell.verdict, cell.findings) == ("pass", [])
+    comparison = compared(rounds(random, 3, 1), rounds(random, 1, 1), allowance=None)
+    assert (comparison.main.value, comparison.verdict) == (pytest.approx(3, rel=0.02), None)
+    assert comparison.main.low < 2.5
 
 
 def test_stalls_that_leave_the_median_alone_fail():
@@ -103,9 +145,15 @@ def test_stalls_that_leave_the_median_alone_fail():
     for sample in stalling.values():
         for iterations in sample.slices["compute"]:
             iterations[0] *= 30
-    cell = judged(stalling, rounds(random, 1, 5))
-    assert cell.latency.ratio == pytest.approx(1, abs=0.02)
-    assert "Some calls stall" in cell.findings[0].message
+    comparison = compared(stalling, rounds(random, 1, 5))
+    assert comparison.main.value == pytest.approx(1, abs=0.02)
+    assert "Some calls stall" in comparison.fault()
+
+
+@pytest.mark.parametrize(("enqueue", "graph", "warns"), [(0.9, False, 1), (0.7, False, 0), (0.9, True, 0)])
+def test_launches_that_may_set_the_pace_are_flagged(enqueue, graph, warns):
+    latency = figures(rounds(np.random.default_rng(0), 1, 3), graph).replace(enqueue_ms=enqueue)
+    assert len(launch_bound(latency, "a cannot capture one")) == warns
 
 
 def test_a_lower_precision_that_is_slower_is_flagged():
@@ -121,7 +169,7 @@ def test_a_lower_precision_that_is_slower_is_flagged():
 def test_the_gain_over_native_tensorflow_has_an_interval(factor, kinds):
     random = np.random.default_rng(7)
     own, native = rounds(random, factor, 5), rounds(random, 1, 5)
-    latency, finding = against_native(judged(own, own).latency, own, native, "tf", 1)
+    latency, finding = against_native(figures(own, False), own, native, "tf", 1)
     low, high = latency.native_speedup_interval
     assert low < 1 / factor < high
     assert ([finding.kind] if finding else []) == kinds

@@ -103,7 +103,7 @@ def test_a_worker_that_is_told_to_stop_leaves_its_cell_undecided_until_resumed(t
     assert finish(start(tmp_path, cache, "run", "--out", "out", "--resume"), tmp_path).code == 0
 
 
-@pytest.mark.parametrize("stage", ["running", "timing round 2"])
+@pytest.mark.parametrize("stage", ["running", "fresh processes"])
 @pytest.mark.parametrize(
     "number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=lambda number: number.name
 )
@@ -122,7 +122,7 @@ def test_an_interrupted_run_leaves_nothing_running_and_resumes(tmp_path, cache, 
     starts.write_text("")
     resumed = finish(start(tmp_path, cache, "run", "--out", "out", "--resume"), tmp_path)
     assert (resumed.code, resumed.results["complete"]) == (0, True)
-    assert resumed.cell("new")["latency"]["rounds"] == resumed.cell("old")["latency"]["rounds"] == 3
+    assert resumed.cell("new")["latency"]["rounds"] == resumed.cell("old")["latency"]["rounds"] > 0
     if stage != "running":
         assert "running" not in resumed.output
         assert starts.read_text() == "xxx"

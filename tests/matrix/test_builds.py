@@ -1,5 +1,6 @@
 """Building, caching and rebuilding. ONNX Runtime builds nothing, so a stand-in builder is grafted onto it."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -62,13 +63,17 @@ def test_builds_that_give_other_results(tmp_path, cache, size, code, severity):
     assert "builds of one release" in outcome.findings("only", severity=severity)["nondeterministic"]
 
 
-@pytest.mark.parametrize(("slow", "verdict"), [("True", "slower"), ("number < 3", "inconclusive")])
-def test_a_release_is_called_slower_only_if_all_its_builds_are(tmp_path, cache, slow, verdict):
-    fault = "time.sleep(0.02 if 'True' in os.environ['PLAN'] else 0.002)"
+@pytest.mark.parametrize(
+    ("slow", "verdict", "builds"),
+    [("True", "slower", 2), ("number == 1", "inconclusive", 4), ("False", "same", 1)],
+)
+def test_further_builds_are_made_only_where_luck_could_decide(tmp_path, cache, slow, verdict, builds):
+    fault = "time.sleep(0.03 if 'True' in os.environ['PLAN'] else 0.003)"
     old, new = Builder(tmp_path, "old", "number", fault), Builder(tmp_path, "new", f"(number, {slow})", fault)
-    settings = {"gates": {"latency": "5%"}, "budgets": {"explain": 0, "timing": 15}}
+    settings = {"gates": {"latency": "50%"}, "determinism": {"builds": 1}}
     outcome = run(
         tmp_path, cache, small_network(tmp_path), {"old": old.settings, "new": new.settings}, **settings
     )
-    assert (old.builds, new.builds) == (3, 3)
-    assert outcome.cell("new")["latency"]["verdict"] == verdict
+    assert (outcome.cell("new")["latency"]["verdict"], old.builds, new.builds) == (verdict, builds, builds)
+    numbers = re.findall(r"timing round (\d+)", outcome.output)
+    assert numbers == [str(number + 1) for number in range(outcome.cell("new")["latency"]["rounds"])]

@@ -57,7 +57,7 @@ def test_a_worker_that_runs_out_of_memory_is_recorded(tmp_path, shared_cache, co
 def test_no_container_outlives_an_interrupted_run(tmp_path, shared_cache, container, number):
     write_matrix(tmp_path, small_network(tmp_path), {"only": container("1.21.1")})
     process = start(tmp_path, shared_cache, "run", "--out", "out")
-    read_until(process, "timing round 1")
+    read_until(process, "fresh processes")
     assert containers_of(process)
     process.send_signal(number)
     assert finish(process, tmp_path).code != 0
@@ -69,7 +69,7 @@ def test_a_container_that_is_stopped_under_a_run_leaves_it_undecided(tmp_path, s
     """What a restart of the daemon does to a run."""
     write_matrix(tmp_path, small_network(tmp_path), dict.fromkeys(("old", "new"), container("1.21.1")))
     process = start(tmp_path, shared_cache, "run", "--out", "out")
-    read_until(process, "timing round 1")
+    read_until(process, "fresh processes")
     for own in containers_of(process):
         own.kill(signal.SIGTERM)
     assert finish(process, tmp_path).code == 3

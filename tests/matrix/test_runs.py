@@ -36,7 +36,7 @@ def test_a_healthy_upgrade_passes_with_everything_measured(tmp_path, cache):
         assert cell["accuracy"]["outputs"][0]["baseline_rel_l2"] == 0
         assert cell["latency"]["interval"][0] <= cell["latency"]["ratio"] <= cell["latency"]["interval"][1]
         assert cell["determinism"]["repeats"]["runs"] >= 30
-        assert cell["determinism"]["processes"]["runs"] == 4
+        assert cell["determinism"]["processes"]["runs"] >= 2
         assert cell["determinism"]["row-alone"]["runs"] == 2
         assert (outcome.folder / cell["folder"] / "worker.log").exists()
     quantized = outcome.cell("new", "int8")["accuracy"]["outputs"][0]

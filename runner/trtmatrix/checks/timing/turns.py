@@ -50,7 +50,7 @@ def time_in_turns(models: Sequence[LoadedModel]) -> list[Slices | Failure]:
         for model in _shuffled(pending):
             try:
                 if model not in left:
-                    left[model] = _warm_up(model, processor)
+                    left[model], slices[model] = _warm_up(model, processor)
                 else:
                     for kind, times in model.time(left[model].pop()).items():
                         slices[model].setdefault(kind, []).append(times)
@@ -72,18 +72,21 @@ def quick_medians(runners: Sequence[ModelRunner], environment: Environment, inpu
     return medians
 
 
-def _warm_up(model: LoadedModel, processor: int) -> list[int]:
-    """The iterations of each of its turns."""
+def _warm_up(model: LoadedModel, processor: int) -> tuple[list[int], Slices]:
+    """The iterations of each of its turns. A slow model that is not judged has had its only one here."""
     on_gpu = model.environment.on_gpu
     if not on_gpu and model.environment.threads == 1:
         model.runner.pin([processor])
-    ms = max(model.time(1)[END_TO_END][0], 1e-3)
+    first = model.time(1)
+    ms = max(first[END_TO_END][0], 1e-3)
+    if not model.judged and not on_gpu and ms > _TURN_MS * _GPU_TURNS:
+        return [], {kind: [times] for kind, times in first.items()}
     iterations = max(1, min(round(_TURN_MS / ms), _MOST_ITERATIONS))
     if on_gpu:
         model.time(iterations)  # Clocks rise under load.
     most = _CPU_TURNS if model.judged and not on_gpu else _GPU_TURNS
     budget = _MOST_MS_PER_PROCESS if model.judged else _TURN_MS * _GPU_TURNS
-    return [iterations] * max(_FEWEST_TURNS, min(most, int(budget / ms)))
+    return [iterations] * max(_FEWEST_TURNS, min(most, int(budget / ms))), {}
 
 
 def _shuffled(models: Sequence[LoadedModel]) -> list[LoadedModel]:
