@@ -1,5 +1,6 @@
 """Measures a matrix on this machine."""
 
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -22,6 +23,7 @@ from trtmatrix.runtime.devices import devices_locked
 from trtmatrix.runtime.references import ONNX_RUNTIME
 
 _GROUPS_AT_ONCE = 8
+_UNJUDGED_TIMING_SHARE = 0.1
 
 
 def stage(materials: Materials, plans: Sequence[CellPlan]) -> None:
@@ -72,12 +74,14 @@ def measure(
         for name in dict.fromkeys(plan.id.environment for plan in plans if plan.id.environment not in used):
             context.progress(f"{name}: skipped")
         groups = [Group(context, group, folder) for group in _by_model_and_shape(plans)]
+        start = time.monotonic()
         try:
             if used:
                 in_background(context.references.runtimes[ONNX_RUNTIME].start)
             side_by_side(Group.check, groups, _GROUPS_AT_ONCE)
+            spare = (time.monotonic() - start) * _UNJUDGED_TIMING_SHARE
             time_and_finish(
-                context, [group for group in groups if not group.finished], among or comparisons(plans)
+                context, [each for each in groups if not each.finished], among or comparisons(plans), spare
             )
             measured = gather(context, groups)
             note_sources(materials, measured.cells, folder)
@@ -95,10 +99,14 @@ def _by_model_and_shape(plans: Sequence[CellPlan]) -> list[list[CellPlan]]:
     return list(grouped(plans, lambda plan: (plan.id.model, plan.id.shape)).values())
 
 
-def time_and_finish(context: RunContext, groups: Sequence[Group], among: int) -> None:
+def time_and_finish(
+    context: RunContext, groups: Sequence[Group], among: int, spare_seconds: float = 0
+) -> None:
     for together in _fitting_in_memory(context, groups):
         context.references.close_idle()
-        timings = [TimingGroup(context, group.to_time, among) for group in together]
+        timings = [
+            TimingGroup(context, group.to_time, among, spare_seconds / len(groups)) for group in together
+        ]
         judged = [
             cell.checked.ready.plan.environment for timing in timings for cell in timing.cells if cell.judged
         ]
