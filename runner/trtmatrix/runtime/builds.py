@@ -75,7 +75,8 @@ class BuildQueue:
         """The cell's build number `index`. Raises FailureError.
 
         Build 0 starts from what other builds have timed. Every other one is independent, and starts from
-        nothing. One that is made `alone` has the device to itself from start to end.
+        nothing. One that is made `alone` has the device to itself from start to end. It is made for
+        its time, so it is never cached.
         """
         if cell.environment.description.builds == "none":
             return Built(cell.scratch, None)
@@ -92,15 +93,19 @@ class BuildQueue:
     def _build(self, cell: ReadyCell, index: int, alone: bool) -> Built:
         key = (cell.key, index, alone)
         first = self.build(cell, 0).folder if index else None
-        entry = cached = self._cache.find(BUILDS, key)
+        entry = cached = None if alone else self._cache.find(BUILDS, key)
         if entry is None:
             expected = self._history().expected(cell.plan, from_nothing=index > 0)
             order = _Order(cell, (first.parent / "digest").read_text() if first else None, expected)
             self._orders.add(order)
             try:
                 with order.lead, self._board.doing(cell.id, "queued"):
-                    entry = self._cache.entry(BUILDS, key, lambda entry: self._make(order, entry, alone))
-                    self._history().add(entry)
+                    if alone:
+                        cell.scratch.mkdir(parents=True, exist_ok=True)
+                        self._make(order, entry := Path(tempfile.mkdtemp(dir=cell.scratch)), alone)
+                    else:
+                        entry = self._cache.entry(BUILDS, key, lambda entry: self._make(order, entry, alone))
+                        self._history().add(entry)
             finally:
                 self._orders.remove(order)
         record = Build.model_validate_json((entry / "build.json").read_bytes()).replace(cached=bool(cached))
