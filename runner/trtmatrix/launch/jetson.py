@@ -82,6 +82,25 @@ def throttling() -> list[str]:
     return [kind for kind in active if _CLOCK_CUTTER.search(kind)]
 
 
+def watts() -> float | None:
+    """What the module draws: its input rail if that is metered, else the sum of the others."""
+    rails = {}
+    for label in (ROOT / "sys/bus/i2c/devices").glob("*/hwmon/hwmon*/in[123]_label"):
+        meter, channel = label.parent, label.name[2]
+        if "ina3221" in _read(meter / "name"):
+            millivolts, milliamps = (_number(meter / f"{kind}{channel}_input") for kind in ("in", "curr"))
+            rails[_read(label)] = (millivolts or 0) * (milliamps or 0) / 1e6
+    # The memory's rail is fed from another, and NC is not connected.
+    parts = (power for name, power in rails.items() if not name.startswith(("VDDQ", "NC")))
+    return rails.get("VDD_IN") or sum(parts) or None
+
+
+def pooled_bytes() -> int:
+    """What the GPU's allocator keeps after it was freed, where the kernel shows that."""
+    found = re.search(r"NvMapMemFree:\s*(\d+)", _read(ROOT / "proc/meminfo"))
+    return int(found[1]) << 10 if found else 0
+
+
 def _number(file: Path) -> int | None:
     """A negative reading stands for a sensor that is off."""
     text = _read(file)
