@@ -127,6 +127,15 @@ class ModelRunner:
     def time(self, inputs: Path, iterations: int, graph: bool) -> dict[str, list[float]]:
         return dict(self._call("time", inputs=inputs, iterations=iterations, graph=graph))
 
+    def sustain(self, inputs: Path, contexts: int, seconds: float, graph: bool) -> float:
+        return float(self._call("sustain", inputs=inputs, contexts=contexts, seconds=seconds, graph=graph))
+
+    def exercise(self, batches: Sequence[Path], calls: int) -> int:
+        return int(self._call("exercise", batches=batches, calls=calls))
+
+    def peak_bytes(self) -> int:
+        return int(self._call("peak_bytes"))
+
     def take_turns(self, on_gpu_use: Callable[[Use], None]) -> None:
         """From now on the caller decides when the worker has the GPU."""
         self._turn, self.start().on_gpu_use = nullcontext, on_gpu_use

@@ -90,6 +90,10 @@ class Context(ABC):
             samples.append((time.perf_counter() - start) * 1e3)
         return {"end_to_end": samples}
 
+    def burst(self, feed: Tensors, iterations: int, graph: bool) -> None:
+        """Whole inferences, copies included, as quickly as they can follow each other."""
+        self.time(feed, iterations, graph)
+
 
 class Engine(ABC):
     """A model that is loaded and ready to run."""

@@ -47,10 +47,7 @@ class Repeater:
         room = engine.room_for_contexts()
         if room is not None and room < 2:
             raise UnavailableError("two more contexts do not fit in free memory")
-        try:
-            contexts = [engine.context() for _ in range(min(threads, room or threads))]
-        except Exception as error:
-            raise UnavailableError(f"a further context could not be created: {error}") from error
+        contexts = [further_context(engine) for _ in range(min(threads, room or threads))]
         together = threading.Barrier(len(contexts))
 
         def run(context: Context) -> Run:
@@ -110,6 +107,13 @@ def _digest(outputs: tensors.Tensors) -> str:
         hasher.update(f"{name}{array.shape}".encode())
         hasher.update(array.ravel().view("uint8").data)
     return hasher.hexdigest()[:_DIGITS]
+
+
+def further_context(engine: Engine) -> Context:
+    try:
+        return engine.context()
+    except Exception as error:
+        raise UnavailableError(f"a further context could not be created: {error}") from error
 
 
 def _distance(outputs: tensors.Tensors, other: tensors.Tensors) -> float:

@@ -21,7 +21,8 @@ import numpy as np
 from . import backends, gpu_use, tensors
 from .backend import Backend, Context, Engine, FallbackError, Job, UnavailableError, UnsupportedError
 from .failures import is_disk_full, message_of, to_json
-from .repeats import Repeater, Run
+from .repeats import Repeater, Run, further_context
+from .sustained import ms_per_inference
 
 _PR_SET_PDEATHSIG = 1
 _ERROR_KINDS = {UnsupportedError: "unsupported", UnavailableError: "unavailable", FallbackError: "fallback"}
@@ -43,6 +44,7 @@ class Requests:
         self._feeds: dict[str, tensors.Tensors] = {}
         self._first: dict[str, Path | None] = {}
         """By inputs, where their first repeated result was saved."""
+        self._further_contexts: list[Context] = []
 
     def describe(self, options: dict[str, Any]) -> dict[str, Any]:
         description = self._backend.describe(options)
@@ -56,6 +58,7 @@ class Requests:
 
     def load(self, job: dict[str, Any], folder: str) -> dict[str, Any]:
         """May be asked again: a warm worker can serve one model after another."""
+        self._further_contexts.clear()
         vars(self).pop("_context", None)
         vars(self).pop("_engine", None)
         self._feeds.clear()
@@ -95,12 +98,34 @@ class Requests:
     def time(self, inputs: str, iterations: int, graph: bool) -> dict[str, list[float]]:
         return self._context.time(self._feed(inputs), iterations, graph)
 
+    def sustain(self, inputs: str, contexts: int, seconds: float, graph: bool) -> float:
+        """Milliseconds for each inference, with this many contexts at work."""
+        feed, further = self._feed(inputs), self._further_contexts
+        while len(further) < contexts - 1:
+            if self._engine.room_for_contexts() == 0:
+                raise UnavailableError(f"{contexts} contexts do not fit in free memory")
+            further.append(further_context(self._engine))
+            further[-1].run(feed)  # Compiling and capturing are for one thread at a time.
+            further[-1].burst(feed, 1, graph)
+        return ms_per_inference([self._context, *further[: contexts - 1]], feed, seconds, graph)
+
+    def exercise(self, batches: list[str], calls: int) -> int:
+        """Runs one batch of each shape, then the first `calls` times. Returns the peak resident bytes."""
+        by_shape = {str([a.shape for a in tensors.mapped(Path(each)).values()]): each for each in batches}
+        for batch in by_shape.values():
+            self._context.run(tensors.load(Path(batch)))
+        for _ in range(calls):
+            self._context.run(self._feed(batches[0]))
+        return self.peak_bytes()
+
+    def peak_bytes(self) -> int:
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+
     def layers(self, inputs: str) -> list[dict[str, Any]]:
         return self._engine.layers(self._feed(inputs))
 
     def facts(self) -> dict[str, Any]:
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
-        return {"host_memory_bytes": peak, **self._engine.facts()}
+        return {"host_memory_bytes": self.peak_bytes(), **self._engine.facts()}
 
     def keep_compiled(self, folder: str) -> None:
         self._engine.keep_compiled(Path(folder))

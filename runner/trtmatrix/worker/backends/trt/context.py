@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import threading
+from contextlib import contextmanager
 from time import perf_counter
-from typing import Callable
+from typing import Callable, Iterator
 
 from ... import cuda
 from ...backend import Context, ExecutionError
@@ -73,6 +74,19 @@ class ExecutionContext(Context):
         return self._graph is not None
 
     def time(self, feed: Tensors, iterations: int, graph: bool) -> dict[str, list[float]]:
+        with self._launching(feed, graph) as launch:
+            return {"compute": self._back_to_back(launch, iterations), **self._singly(launch, iterations)}
+
+    def burst(self, feed: Tensors, iterations: int, graph: bool) -> None:
+        with self._launching(feed, graph) as launch:
+            for _ in range(iterations):
+                self.bindings.upload()
+                launch()
+                self.bindings.download()
+            self._stream.synchronize()
+
+    @contextmanager
+    def _launching(self, feed: Tensors, graph: bool) -> Iterator[Callable[[], None]]:
         if graph and not self.capture(feed):
             raise RuntimeError("a CUDA graph could not be captured")
         with self._device.current(), logged_errors() as errors:
@@ -83,7 +97,7 @@ class ExecutionContext(Context):
                 if not launch() or errors:
                     raise RuntimeError(failure("an execution failed while it was timed", errors))
 
-            return {"compute": self._back_to_back(checked, iterations), **self._singly(checked, iterations)}
+            yield checked
 
     def _back_to_back(self, launch: Callable[[], None], iterations: int) -> list[float]:
         """Nothing waits until the end, so the GPU always has the next iteration queued."""
