@@ -12,7 +12,9 @@ from trtmatrix.core.results import (
     Failure,
     Finding,
     FindingKind,
+    GateName,
     Latency,
+    Measure,
     Probe,
     ProbeName,
     Record,
@@ -28,6 +30,7 @@ class Figures(Record):
     accuracy: Accuracy | None = None
     determinism: dict[ProbeName, Probe] | None = None
     latency: Latency | None = None
+    gates: dict[GateName, Measure] | None = None
     audit: Audit | None = None
     tested: dict[str, tuple[str, str]] | None = None
 

@@ -30,9 +30,13 @@ FindingKind = Literal[
     "tensorrt-share",
     "history-step",
     "launch-bound",
+    "more-memory",
+    "more-energy",
+    "slower-build",
 ]
 WRONG: tuple[FindingKind, ...] = ("inaccurate", "non-finite")
-CheckName = Literal["execution", "accuracy", "baseline", "determinism", "latency", "precision", "profile"]
+GateName = Literal["latency", "p99", "throughput", "memory", "energy", "build_time"]
+CheckName = Literal["execution", "accuracy", "baseline", "determinism", "precision", "profile", GateName]
 Stage = Literal["start", "convert", "build", "load", "inference"]
 Cause = Literal[
     "error", "crash", "hang", "memory", "fallback", "unsupported", "wrong-format", "unavailable", "optional"
@@ -85,6 +89,7 @@ class Finding(Record):
     nodes: list[str] = []
     """Names from the user's own graph."""
     output: str | None = None
+    gate: GateName | None = None
     also_in_baseline: bool = False
     accepted: str | None = None
     """The reason given under `accept:`. A waived finding has the severity `warning`."""
@@ -122,6 +127,16 @@ class Latency(Record):
     native_speedup: float | None = None
     """How many times faster than native TensorFlow, end to end."""
     native_speedup_interval: tuple[float, float] | None = None
+
+
+class Measure(Record):
+    """A gate's figure, in milliseconds, inferences a second, bytes, joules for each inference or seconds."""
+
+    value: float
+    baseline: float | None = None
+    limit: str | None = None
+    verdict: Verdict | None = None
+    rounds: int
 
 
 class OutputAccuracy(Record):
@@ -304,6 +319,7 @@ class Cell(Record):
     """The index of a batch that shows the cell's wrong result or crash."""
     build: Build | None = None
     latency: Latency | None = None
+    gates: dict[GateName, Measure] = {}
     accuracy: Accuracy | None = None
     determinism: dict[ProbeName, Probe] = {}
     audit: Audit | None = None
