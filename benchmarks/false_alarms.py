@@ -17,9 +17,10 @@ from collections import Counter
 from pathlib import Path
 
 from trtmatrix.checks.timing.groups import TimingGroup, time_groups
+from trtmatrix.config.gates import Gates
 from trtmatrix.config.loading import load_settings
 from trtmatrix.config.plan import plan_cells
-from trtmatrix.config.settings import Gates, Settings
+from trtmatrix.config.settings import Settings
 from trtmatrix.core.cells import CellId
 from trtmatrix.core.check_result import figures_of, not_applicable
 from trtmatrix.judge.gates import Comparison, Side

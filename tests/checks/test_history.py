@@ -20,7 +20,9 @@ NOISE = {
 
 
 def steps_in(values, on_gpu=True):
-    points = [Point(str(n), datetime.min, on_gpu, value, None, {}, None) for n, value in enumerate(values)]
+    points = [
+        Point(str(n), datetime.min, on_gpu, {"latency": value}, {}, None) for n, value in enumerate(values)
+    ]
     return [int(step.first.run) for step in steps_of(points, "latency")]
 
 

@@ -15,6 +15,8 @@ FACTS = {path.parent.name: json.loads(path.read_text()) for path in sorted(CASES
 FAULTS = {
     "wrong": "run = S.run; S.run = lambda *a: [y + 1 for y in run(*a)]",
     "crash": "import os; S.run = lambda *a: os.abort()",
+    "greedy": "kept = b'x' * (400 << 20)",
+    "plump": "kept = b'x' * (40 << 20)",
     "good": "",
 }
 
@@ -72,6 +74,15 @@ def test_releases_that_will_not_install_or_fail_otherwise_make_a_range(tmp_path,
     found = bisect(tmp_path, cache, small_network(tmp_path), good, bad)
     assert (found.code, found.output.splitlines()[-1]) == (3, "plant==4")
     assert "range: plant==2, plant==3 could not be judged" in found.output
+
+
+@pytest.mark.slow
+def test_finds_the_large_step_in_memory_and_not_a_small_one_before_it(tmp_path, cache):
+    at = index(tmp_path, {"1": "good", "2": "plump", "3": "greedy"})
+    good, bad = (at(version, "onnxruntime==1.21.1") for version in "13")
+    gates = {"latency": "off", "memory": "10%"}
+    found = bisect(tmp_path, cache, small_network(tmp_path), good, bad, gates=gates)
+    assert (found.code, found.output.splitlines()[-1]) == (0, "plant==3")
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from trtmatrix.config.gates import Budget
 from trtmatrix.judge.gates import Comparison, Side
 from trtmatrix.judge.latency import Sample, ratio
 from trtmatrix.judge.speed import against_higher_precision, against_native, figures, launch_bound
@@ -173,3 +174,19 @@ def test_the_gain_over_native_tensorflow_has_an_interval(factor, kinds):
     low, high = latency.native_speedup_interval
     assert low < 1 / factor < high
     assert ([finding.kind] if finding else []) == kinds
+
+
+@pytest.mark.parametrize(
+    ("gate", "limit", "values", "builds", "verdict"),
+    [
+        ("memory", "wide", (300e6, 100e6), "none", "same"),
+        ("memory", "wide", (1400e6, 1000e6), "none", "same"),
+        ("memory", "wide", (400e6, 100e6), "none", "slower"),
+        ("memory", 0.05, (108e6, 100e6), "timed", "inconclusive"),
+        ("throughput", 0.5, (1.8, 1), "none", "same"),
+        ("throughput", Budget(amount=500), (2.5, 9), "none", "slower"),
+    ],
+)
+def test_other_gates(gate, limit, values, builds, verdict):
+    sides = [Side("", dict.fromkeys(range(6), Sample(0, {"value": [[each]]})), builds) for each in values]
+    assert Comparison(*sides, limit, 1, gate).verdict == verdict

@@ -125,7 +125,7 @@ def test_an_interrupted_run_leaves_nothing_running_and_resumes(tmp_path, cache, 
     assert resumed.cell("new")["latency"]["rounds"] == resumed.cell("old")["latency"]["rounds"] > 0
     if stage != "running":
         assert "running" not in resumed.output
-        assert starts.read_text() == "xxx"
+        assert starts.read_text() == "x"
 
 
 def hanging(folder, cache):

@@ -1,3 +1,4 @@
+import time
 from types import SimpleNamespace
 
 import psutil
@@ -82,3 +83,39 @@ def test_a_jetson_is_read_from_sysfs(as_jetson, files):
     alert = "sys/class/thermal/cooling_device1"
     files({f"{alert}/type": "gpu-throttle-alert\n", f"{alert}/cur_state": "1\n"})
     assert timed(monitor).disturbed == "thermal slowdown (gpu-throttle-alert)"
+
+
+@pytest.mark.parametrize(("left", "peak"), [(0, 900 << 20), (400, 0)], ids=["alone", "with a neighbour"])
+def test_memory_is_read_from_the_whole_device(with_gpus, nvml, left, peak):
+    monitor = Monitor(with_gpus())
+
+    def hold(*mebibytes):
+        for each in mebibytes:
+            nvml(MemoryInfo=SimpleNamespace(free=(5000 - each) << 20))
+            time.sleep(0.1)
+
+    hold(0)
+    assert monitor.memory_taken(lambda: hold(500, 900, 600, left)) == peak
+    hold(600)
+    assert monitor.memory_released(lambda: hold(900, 0)) == 600 << 20
+
+
+def test_power_comes_from_the_counter_or_else_from_samples(with_gpus, nvml):
+    monitor = Monitor(with_gpus())
+    assert not monitor.meters_power
+    nvml(PowerUsage=70_000)
+    assert (monitor.meters_power, monitor.watts(0.05)) == (True, 70)
+    nvml(TotalEnergyConsumption=lambda _: int(time.monotonic() * 300_000))
+    assert monitor.watts(0.5) == pytest.approx(300, rel=0.05)
+
+
+@pytest.mark.parametrize(
+    ("rails", "watts"), [("VDD_IN VDD_SOC NC", 5), ("VDD_CPU_CV VIN_SYS_5V0 VDDQ_VDD2", 10)]
+)
+def test_a_jetsons_rails_are_counted_once(as_jetson, files, rails, watts):
+    as_jetson()
+    meter = {"name": "ina3221"}
+    for n, rail in enumerate(rails.split(), 1):
+        meter |= {f"in{n}_label": rail, f"in{n}_input": "5000", f"curr{n}_input": "1000"}
+    files({f"sys/bus/i2c/devices/1-0040/hwmon/hwmon3/{name}": text for name, text in meter.items()})
+    assert Monitor(host.gpus()[0]).watts(0.05) == watts

@@ -4,10 +4,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
+from trtmatrix.config.gates import Budget, Gates
 from trtmatrix.config.paths import is_engine
-from trtmatrix.config.settings import Determinism, Environment, Gates, Model, Settings, Waiver
+from trtmatrix.config.settings import Determinism, Environment, Model, Settings, Waiver
 from trtmatrix.core.cells import DEFAULT_SHAPE, CellId
 from trtmatrix.core.errors import InputError
+from trtmatrix.core.gates import GAUGES
 from trtmatrix.core.results import CheckName, FindingKind
 
 # Repeats whose number the user has not set end after this long.
@@ -48,8 +50,10 @@ class CellPlan:
             required.append("profile")
         if self.baseline:
             required.append("baseline")
-        if self.baseline and self.gates.latency is not None and not self.waives("slower"):
-            required.append("latency")
+        for gate, limit in self.gates.limits.items():
+            applies = not self.is_only_baseline if isinstance(limit, Budget) else self.baseline
+            if applies and not self.waives(GAUGES[gate].finding):
+                required.append(gate)
         return required
 
     def waives(self, kind: FindingKind) -> bool:
@@ -137,8 +141,8 @@ def gates_of(settings: Settings, name: str) -> Gates:
 
 
 def comparisons(plans: Sequence[CellPlan]) -> int:
-    """How many latency verdicts these cells can get, and at least 1. Each interval is corrected for that."""
-    return max(sum("latency" in plan.required for plan in plans), 1)
+    """How many gates these cells must pass, and at least 1. Each interval is corrected for that."""
+    return max(sum(name in GAUGES for plan in plans for name in plan.required), 1)
 
 
 def expand(settings: Settings, only: str | None = None) -> list[CellId]:

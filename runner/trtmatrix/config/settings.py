@@ -23,6 +23,7 @@ from pydantic import (
 from trtmatrix.config import paths, values
 from trtmatrix.config.build import Build
 from trtmatrix.config.document import Source
+from trtmatrix.config.gates import Gates
 from trtmatrix.config.paths import File, ModelPath
 from trtmatrix.config.section import Overrides, Section, closest
 from trtmatrix.config.tensor_files import AxisSize, TensorFiles
@@ -211,11 +212,6 @@ class Model(Section):
 
 
 _Model = Annotated[Model, values.typed(lambda path: {"path": path}), values.OrText]
-
-
-class Gates(Overrides):
-    latency: values.Allowance = 0.05
-    """The slowdown allowed, such as `5%`; `off` reports without judging. Once loaded, a fraction or None."""
 
 
 class Docker(Section):

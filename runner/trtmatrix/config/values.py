@@ -27,7 +27,7 @@ MAX_ELEMENTS = 2**31 - 1
 
 T = TypeVar("T")
 
-_NUMBER = r"(\d+\.?\d*|\.\d+)"
+NUMBER = r"(\d+\.?\d*|\.\d+)"
 _SECONDS = {
     "ms": 0.001,
     "s": 1,
@@ -39,7 +39,7 @@ _SECONDS = {
     "h": 3600,
     "hour": 3600,
 }
-_OFF = ("off", "false", "no", "none")
+OFF = ("off", "false", "no", "none")
 
 
 def typed(parse: Callable[[str], object]) -> BeforeValidator:
@@ -62,33 +62,20 @@ def any_case(literal: object) -> BeforeValidator:
     return typed(parse)
 
 
-def _allowance(text: str) -> float | None:
-    if text.lower() in _OFF:
-        return None
-    if re.fullmatch(rf"\+?{_NUMBER}\s*%", text):
-        return float(_share(text))
-    if not re.fullmatch(_NUMBER, text):
-        raise ValueError(f"`{text}` is no allowance. Write a percentage such as `5%`, or `off`.")
-    if number := float(text):
-        other = f"`{number * 100:g}%`, whichever you mean" if number < 1 else "`off`"
-        raise ValueError(f"A bare `{text}` is ambiguous. Write `{text}%` or {other}.")
-    return 0.0
-
-
 def _share(text: str) -> float | str:
-    percent = re.fullmatch(rf"\+?{_NUMBER}\s*%", text)
+    percent = re.fullmatch(rf"\+?{NUMBER}\s*%", text)
     return float(f"{percent[1]}e-2") if percent else text
 
 
 def _quotient(text: str) -> float | str:
-    found = re.fullmatch(rf"{_NUMBER}\s*/\s*{_NUMBER}", text)
+    found = re.fullmatch(rf"{NUMBER}\s*/\s*{NUMBER}", text)
     return float(found[1]) / float(found[2]) if found and float(found[2]) else text
 
 
-def _seconds(text: str) -> float:
-    if text.lower() in _OFF:
+def seconds(text: str) -> float:
+    if text.lower() in OFF:
         return 0
-    part = rf"{_NUMBER}\s*({'|'.join(sorted(_SECONDS, key=len, reverse=True))})s?\s*"
+    part = rf"{NUMBER}\s*({'|'.join(sorted(_SECONDS, key=len, reverse=True))})s?\s*"
     if len(text) < 30 and re.fullmatch(f"(?:{part})+", text.lower()):
         return sum(float(number) * _SECONDS[unit] for number, unit in re.findall(part, text.lower()))
     try:
@@ -99,7 +86,7 @@ def _seconds(text: str) -> float:
 
 def size_in_bytes(text: str) -> int:
     """GB is decimal; GiB is binary, and so is G, as in Docker and trtexec."""
-    found = re.fullmatch(rf"{_NUMBER}\s*(?:([kmgt])(i?b?)|b)", text.lower())
+    found = re.fullmatch(rf"{NUMBER}\s*(?:([kmgt])(i?b?)|b)", text.lower())
     if not found:
         raise ValueError(f"`{text}` is no size. Write it with a unit, like `512MiB` or `4GiB`.")
     power = "kmgt".index(found[2]) + 1 if found[2] else 0
@@ -190,16 +177,11 @@ Name = Annotated[str, AfterValidator(_name), accepts("string", "number", "boolea
 Release = Annotated[str, typed(_release), accepts("string", "number")]
 Image = Annotated[str, typed(_image)]
 Variable = Annotated[str, AfterValidator(_variable)]
-Allowance = Annotated[
-    NonNegativeFloat | None,
-    typed(_allowance),
-    WithJsonSchema({"anyOf": [{"type": "string", "pattern": r"%$"}, {"enum": ["off", False, 0]}]}),
-]
 Share = Annotated[NonNegativeFloat, typed(_share), accepts("number", "string")]
 Portion = Annotated[float, Field(ge=0, le=1), typed(_share), accepts("number", "string")]
 Factor = Annotated[float, Field(gt=0), typed(_quotient), accepts("number", "string")]
-Seconds = Annotated[NonNegativeFloat, typed(_seconds), accepts("number", "string", "boolean")]
-PositiveSeconds = Annotated[float, Field(gt=0), typed(_seconds), accepts("number", "string")]
+Seconds = Annotated[NonNegativeFloat, typed(seconds), accepts("number", "string", "boolean")]
+PositiveSeconds = Annotated[float, Field(gt=0), typed(seconds), accepts("number", "string")]
 Size = Annotated[PositiveInt, typed(size_in_bytes), accepts("string")]
 DockerSize = Annotated[str, typed(_docker_size)]
 Axes = Annotated[

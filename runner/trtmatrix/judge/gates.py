@@ -1,17 +1,23 @@
-"""Whether a cell keeps within an allowance and, while that is open, what would settle it."""
+"""Whether a cell keeps within a gate's limit and, while that is open, what would settle it."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import fmean
 from typing import Literal, NamedTuple
 
+import numpy as np
+
+from trtmatrix.config.gates import WIDE_BYTES, WIDE_SHARE, Budget, Limit
 from trtmatrix.core import words
-from trtmatrix.core.results import LatencyVerdict
+from trtmatrix.core.gates import GAUGES, as_cost
+from trtmatrix.core.results import GateName, LatencyVerdict
 from trtmatrix.judge.latency import ENOUGH_BUILDS, FEWEST_ROUNDS, Ratio, Rounds, Sample, ratio
 from trtmatrix.judge.speed import COMPUTE, END_TO_END, best_kind
 
 MOST_BUILDS = 4
-_LUCK = 0.03
+VALUE = "value"
+"""The kind of all that is not the time of one call."""
 # Copies and the host add noise that no release answers for, so end to end fails only when it is clear.
 _CLEAR_END_TO_END = 0.1
 # Stalls in a few calls leave the median alone. Means are noisy, so they too fail only when it is clear.
@@ -19,6 +25,8 @@ _CLEAR_MEAN = 0.5
 # Noise that is this small a part of the allowance is not worth more rounds.
 _PRECISE = 0.2
 _FINE = 0.01
+
+_Summary = Callable[[Sequence[Sequence[float]]], float]
 
 
 class Side(NamedTuple):
@@ -44,24 +52,50 @@ class _Test(NamedTuple):
 class Comparison:
     candidate: Side
     baseline: Side
-    allowance: float | None
+    limit: Limit
+    """A budget takes the baseline's place."""
     among: int
     """How many comparisons the run makes."""
+    gate: GateName = "latency"
+
+    @cached_property
+    def allowance(self) -> float | None:
+        """As a share of the baseline's cost."""
+        if isinstance(self.limit, Budget):
+            return 0
+        if self.limit == "wide":
+            return max(WIDE_SHARE, WIDE_BYTES / self.main.baseline if self.main else 0)
+        return self.limit and self.limit / (1 - self.limit if self.gate == "throughput" else 1)
+
+    @property
+    def limit_in_words(self) -> str | None:
+        if isinstance(self.limit, Budget):
+            return GAUGES[self.gate].show(self.limit.amount)
+        if self.limit == "wide":
+            return f"both {WIDE_SHARE:.0%} and {WIDE_BYTES >> 20} MiB"
+        return None if self.limit is None else words.percent(self.limit)
 
     @cached_property
     def kind(self) -> str:
-        both = best_kind(self.candidate.rounds) == best_kind(self.baseline.rounds) == COMPUTE
-        return COMPUTE if both else END_TO_END
+        if self.gate not in ("latency", "p99"):
+            return VALUE
+        sides = self._sides[: 1 if isinstance(self.limit, Budget) else 2]
+        return COMPUTE if all(best_kind(side.rounds) == COMPUTE for side in sides) else END_TO_END
 
     @cached_property
     def main(self) -> Ratio | None:
-        return self.ratio(self.kind)
+        return self.ratio(self.kind, _p99 if self.gate == "p99" else None)
 
     @property
     def builds(self) -> list[int]:
         """How many of each side's builds were measured against the other side."""
-        shared = self.candidate.rounds.keys() & self.baseline.rounds.keys()
-        return [len({side.rounds[index].build for index in shared}) for side in self._sides]
+        ours, theirs = (side.rounds for side in self._sides)
+        return [len({rounds[index].build for index in ours if index in theirs}) for rounds in (ours, theirs)]
+
+    @property
+    def is_beyond(self) -> bool:
+        """So far: more rounds or builds may be needed to confirm it."""
+        return self._beyond is not None
 
     @property
     def verdict(self) -> LatencyVerdict | None:
@@ -84,7 +118,7 @@ class Comparison:
         """For the candidate and the baseline, whether one more independent build is needed."""
         counts = list(zip((side.builds for side in self._sides), self.builds, strict=True))
         if test := self._beyond:
-            far = test.ratio.low > (1 + test.allowance) * (1 + _LUCK)
+            far = test.ratio.low > (1 + test.allowance) * (1 + GAUGES[self.gate].luck)
             needed = {"none": 1, "untimed": 2, "timed": 2 if far else ENOUGH_BUILDS}
             return [count < needed[builds] for builds, count in counts]
         lucky = any(test.ratio.luck > test.ratio.noise for test in self._open)
@@ -96,16 +130,25 @@ class Comparison:
         """Whether its interval is wider than a quiet GPU can make it."""
         return self.main is not None and self.main.noise > _FINE
 
-    def ratio(self, kind: str, of_means: bool = False) -> Ratio | None:
-        ours, theirs = (_means(side.rounds, kind) if of_means else side.rounds for side in self._sides)
-        luck = _LUCK * (self.candidate.builds == "timed"), _LUCK * (self.baseline.builds == "timed")
-        return ratio(ours, theirs, kind, self.among, luck=luck)
+    def ratio(self, kind: str, summary: _Summary | None = None) -> Ratio | None:
+        """Of the turns' medians, or else of each process's `summary`."""
+        gauge = GAUGES[self.gate]
+        ours, theirs = (_summed_up(side.rounds, kind, summary) for side in self._sides)
+        luck = [gauge.luck * (side.builds == "timed") for side in self._sides]
+        # Tails are so noisy that they take many rounds, and each look is one more chance of a false alarm.
+        among = self.among * (max(len(ours), 1) if self.gate in ("p99", "throughput") else 1)
+        return ratio(ours, theirs, kind, among, gauge.spread, luck)
 
     def fault(self) -> str:
         """For the verdict `slower`."""
         assert self._beyond
         found, allowance, opening = self._beyond
-        return f"{opening} {self._in_words(found)}, beyond the allowance of {words.percent(allowance)}."
+        said = self._in_words(found)
+        if isinstance(self.limit, Budget):
+            return f"{GAUGES[self.gate].title} is outside its budget: {said}."
+        if self.gate == "latency":
+            return f"{opening} {said}, beyond the allowance of {words.percent(allowance)}."
+        return f"{GAUGES[self.gate].title} is {said}, beyond the allowance of {self.limit_in_words}."
 
     def doubt(self, why_stopped: str) -> str:
         """For the verdict `inconclusive`."""
@@ -119,12 +162,24 @@ class Comparison:
         return f"{self._in_words(test.ratio)}, after {words.count(test.ratio.rounds, 'round')}: {why_stopped}"
 
     def _in_words(self, found: Ratio) -> str:
-        figures = f"{words.ms(found.candidate)} against {words.ms(found.baseline)}"
-        return f"{found} the time of {self.baseline.name}, {figures}"
+        show, other = GAUGES[self.gate].show, self._sides[1].name
+        ours, theirs = (as_cost(self.gate, cost) for cost in (found.candidate, found.baseline))
+        if self.gate == "throughput":
+            found = replace(found, candidate=ours, baseline=theirs, low=1 / found.high, high=1 / found.low)
+        if not isinstance(self.limit, Budget):
+            other = f"{'the time' if self.gate == 'latency' else 'that'} of {other}"
+        return f"{found} {other}, {show(ours)} against {show(theirs)}"
 
-    @property
+    @cached_property
     def _sides(self) -> tuple[Side, Side]:
-        return self.candidate, self.baseline
+        if not isinstance(self.limit, Budget):
+            return self.candidate, self.baseline
+        cost = as_cost(self.gate, self.limit.amount)
+        flat = {
+            index: Sample(0, {kind: [[cost]] * len(slices) for kind, slices in sample.slices.items()})
+            for index, sample in self.candidate.rounds.items()
+        }
+        return self.candidate, Side("the budget", flat)
 
     @cached_property
     def _tests(self) -> list[_Test]:
@@ -132,10 +187,12 @@ class Comparison:
         if self.allowance is None or self.main is None:
             return []
         tests = [_Test(self.main, self.allowance, "Takes")]
+        if self.gate != "latency" or isinstance(self.limit, Budget):
+            return tests
         if self.kind == COMPUTE and (whole := self.ratio(END_TO_END)):
             allowance = max(2 * self.allowance, _CLEAR_END_TO_END)
             tests.append(_Test(whole, allowance, "End to end, with copies, takes"))
-        if mean := self.ratio(self.kind, of_means=True):
+        if mean := self.ratio(self.kind, _mean):
             allowance = max(2 * self.allowance, _CLEAR_MEAN)
             tests.append(_Test(mean, allowance, "Some calls stall. On average it takes"))
         return tests
@@ -151,5 +208,18 @@ class Comparison:
         return main + [test for test in self._tests[1:] if test.ratio.value > 1 + test.allowance]
 
 
-def _means(rounds: Rounds, kind: str) -> Rounds:
-    return {index: Sample(each.build, {kind: [[fmean(each.values(kind))]]}) for index, each in rounds.items()}
+def _summed_up(rounds: Rounds, kind: str, summary: _Summary | None) -> Rounds:
+    if summary is None:
+        return rounds
+    return {
+        index: Sample(each.build, {kind: [[summary(each.slices[kind])]]}) for index, each in rounds.items()
+    }
+
+
+def _mean(turns: Sequence[Sequence[float]]) -> float:
+    return fmean(ms for turn in turns for ms in turn)
+
+
+def _p99(turns: Sequence[Sequence[float]]) -> float:
+    """A turn's first call finds the caches full of the process before it."""
+    return float(np.percentile([ms for turn in turns for ms in turn[1:] or turn], 99))

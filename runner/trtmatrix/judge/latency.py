@@ -79,7 +79,7 @@ def ratio(
     kind: str,
     comparisons: int,
     spread: float = 0.1,
-    luck: tuple[float, float] = (0, 0),
+    luck: Sequence[float] = (0, 0),
 ) -> Ratio | None:
     """With an interval that holds for all of the run's `comparisons` together.
 
@@ -96,6 +96,8 @@ def ratio(
     freedom, level = len(rounds) - len(pairs), 1 - _ERROR_RATE / comparisons / 2
     # A few rounds can agree by luck, more closely than each was measured.
     deviation = math.sqrt(max(squares / max(freedom, 1), median(each.error**2 for each in rounds)))
+    if all(len(sample.slices[kind]) == 1 for sample in candidate.values()):  # No error shows in one value.
+        deviation = max(deviation, spread / 5)
     if freedom < FEWEST_ROUNDS - 1:
         width = float(ndtri(level)) * max(deviation, spread)
     else:

@@ -5,6 +5,7 @@ A cell passes only if each of its required checks was made. Only a release or th
 
 from collections.abc import Sequence
 
+from trtmatrix.config.gates import Budget
 from trtmatrix.config.plan import CellPlan
 from trtmatrix.core.check_result import failing_kinds
 from trtmatrix.core.pairs import baseline_finder
@@ -19,9 +20,8 @@ _FAULTS: dict[FindingKind, str] = {
     "nondeterministic": "was not repeatable",
     "batch-dependent": "depended on the batch",
 }
-_NEED_A_BASELINE = ("baseline", "latency")
 # A candidate that is this many times further off than its baseline has a fault of its own as well.
-_WORSE = 2
+WORSE = 2
 
 
 def decide(cells: Sequence[Cell], plans: Sequence[CellPlan]) -> list[Cell]:
@@ -32,7 +32,9 @@ def decide(cells: Sequence[Cell], plans: Sequence[CellPlan]) -> list[Cell]:
     decided = []
     for cell, plan in zip(cells, plans, strict=True):
         if baseline := baseline_of(cell):
-            cell = cell.replace(findings=_against(cell, baseline), checks=_checks_beside(cell, baseline))
+            cell = cell.replace(
+                findings=_against(cell, baseline), checks=_checks_beside(cell, baseline, plan)
+            )
         findings = waived(cell.findings, plan)
         if cell.id in answered:  # The question is about the upgrade, and the candidate's findings answer it.
             findings = list(map(as_warning, findings))
@@ -77,7 +79,7 @@ def _cannot_run_it(baseline: Cell) -> bool:
     return baseline.status in ("failed", "unsupported") and not executed
 
 
-def _checks_beside(cell: Cell, baseline: Cell) -> list[Check]:
+def _checks_beside(cell: Cell, baseline: Cell, plan: CellPlan) -> list[Check]:
     """Without a baseline to the end, the comparisons with it either cannot exist or were missed."""
     if cell.failure or not baseline.failure:
         return cell.checks
@@ -87,9 +89,11 @@ def _checks_beside(cell: Cell, baseline: Cell) -> list[Check]:
     else:
         what = "did not run" if baseline.status == "skipped" and not baseline.accuracy else "was lost"
         unmade = {"state": "missed", "reason": f"Its baseline {name} {what}: {baseline.reason}"}
-    return [
-        check.replace(**unmade, count=0) if check.name in _NEED_A_BASELINE else check for check in cell.checks
+    need_it = [
+        "baseline",
+        *(gate for gate, limit in plan.gates.limits.items() if not isinstance(limit, Budget)),
     ]
+    return [check.replace(**unmade, count=0) if check.name in need_it else check for check in cell.checks]
 
 
 def _against(cell: Cell, baseline: Cell) -> list[Finding]:
@@ -140,7 +144,7 @@ def _is_shared(finding: Finding, cell: Cell, baseline: Cell) -> bool:
         return False
     same = (finding.kind, finding.output, "fail")
     shared = any((other.kind, other.output, other.severity) == same for other in baseline.findings)
-    return shared and _error(cell, finding.output) <= _WORSE * _error(baseline, finding.output)
+    return shared and _error(cell, finding.output) <= WORSE * _error(baseline, finding.output)
 
 
 def _error(cell: Cell, name: str | None) -> float:

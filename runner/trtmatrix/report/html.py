@@ -9,7 +9,7 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
-from trtmatrix.core import words
+from trtmatrix.core import gates, words
 from trtmatrix.report import charts
 from trtmatrix.report.links import command
 
@@ -40,6 +40,7 @@ def _environment() -> jinja2.Environment:
     script = (_TEMPLATES / "page.js").read_text(encoding="utf-8")
     environment.globals.update(
         words=words,
+        gates=gates,
         charts=charts,
         style=Markup((_TEMPLATES / "page.css").read_text(encoding="utf-8")),
         command=command,

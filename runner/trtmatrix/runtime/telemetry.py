@@ -3,13 +3,16 @@
 import time
 from collections import Counter
 from collections.abc import Callable
+from concurrent.futures import wait
 from pathlib import Path
-from typing import Any
+from statistics import fmean
+from typing import Any, cast
 
 import psutil
 import pynvml
 
 from trtmatrix.core.results import Conditions
+from trtmatrix.core.threads import in_background
 from trtmatrix.launch import host, jetson
 
 _SLOWDOWNS = {
@@ -21,6 +24,9 @@ _SLOWDOWNS = {
 # A busy GPU sits at its power cap for every release alike.
 _REASONS = {pynvml.nvmlClocksEventReasonSwPowerCap: "power cap", **_SLOWDOWNS}
 
+_POLL_SECONDS, _RELEASE_SECONDS = 0.002, 1
+_STEADY_BYTES = 32 << 20
+"""A change this small is no process's: a CUDA context alone takes more."""
 _BUSY_PERCENT = 10
 """An idle desktop stays well below this share of the GPU's time."""
 _SAMPLE_PERIOD_US = 1_000_000
@@ -46,7 +52,61 @@ class Monitor:
         if self._gpu and self._gpu.uuid.startswith("MIG-"):
             handle = host.ask_nvml(pynvml.nvmlDeviceGetHandleByUUID, self._gpu.uuid)
         memory = None if handle is None else host.ask_nvml(pynvml.nvmlDeviceGetMemoryInfo, handle)
-        return int(memory.free if memory else psutil.virtual_memory().available)
+        return int(memory.free if memory else psutil.virtual_memory().available + jetson.pooled_bytes())
+
+    # A process's memory is read from the whole device's: in a container, a sandbox or a Jetson, the driver
+    # lists no processes, or lists them by other ids.
+    def memory_taken(self, process: Callable[[], object]) -> int:
+        """The peak of a process that starts and ends in this call. 0 if others' memory changed meanwhile."""
+        lowest = before = self.free_memory()
+        running = in_background(process)
+        while wait([running], _POLL_SECONDS).not_done:
+            lowest = min(lowest, self.free_memory())
+        running.result()
+        drift = abs(self._free_once_released(lowest) - before)
+        taken = before - lowest
+        return taken if drift <= max(taken / 10, _STEADY_BYTES) < taken else 0
+
+    def memory_released(self, ending: Callable[[], object]) -> int:
+        """What a process held before this call, which ends it."""
+        before = self.free_memory()
+        ending()
+        released = self._free_once_released(before) - before
+        return released if released > _STEADY_BYTES else 0
+
+    def _free_once_released(self, held: int) -> int:
+        free, deadline = self.free_memory(), time.monotonic() + _RELEASE_SECONDS
+        while True:
+            time.sleep(10 * _POLL_SECONDS)
+            earlier, free = free, self.free_memory()
+            if (held + _STEADY_BYTES < free < earlier + (1 << 20)) or time.monotonic() > deadline:
+                return free
+
+    @property
+    def meters_power(self) -> bool:
+        """The meter of a GPU that is split up counts its other instances too."""
+        is_part = self._gpu is not None and self._gpu.uuid.startswith("MIG-")
+        return not is_part and (self._millijoules() or self._watts_now()) is not None
+
+    def watts(self, seconds: float) -> float:
+        """The mean over the next `seconds`."""
+        first, start = self._millijoules(), time.monotonic()
+        if first:
+            time.sleep(seconds)
+            return max((self._millijoules() or 0) - first, 0) / 1e3 / (time.monotonic() - start)
+        readings = []
+        while time.monotonic() < start + seconds:
+            readings.append(self._watts_now() or 0)
+            time.sleep(10 * _POLL_SECONDS)
+        return fmean(readings)
+
+    def _millijoules(self) -> int | None:
+        """Counted from Volta on."""
+        return cast(int | None, self._ask(pynvml.nvmlDeviceGetTotalEnergyConsumption))
+
+    def _watts_now(self) -> float | None:
+        milliwatts = self._ask(pynvml.nvmlDeviceGetPowerUsage)
+        return milliwatts / 1e3 if milliwatts else jetson.watts() if self._tegra else None
 
     def before_workers(self) -> None:
         """Call while none of our workers is on the device: whoever is there now is somebody else."""

@@ -35,6 +35,10 @@ class _Accuracy(BaseModel):
     outputs: list[_Output]
 
 
+class _Measure(BaseModel):
+    value: float | None = None
+
+
 class _Cell(BaseModel):
     model: str
     environment: str
@@ -48,6 +52,7 @@ class _Cell(BaseModel):
     method: str | None = None
     latency: _Latency | None = None
     accuracy: _Accuracy | None = None
+    gates: dict[str, _Measure] = {}
 
 
 class _Host(BaseModel):
@@ -104,9 +109,8 @@ class Point:
     run: str
     started: datetime
     on_gpu: bool
-    latency: float | None
-    error: float | None
-    """The worst output's relative L2 error."""
+    values: dict[str, float]
+    """By gate. `error` is the worst output's relative L2 error."""
     facts: dict[str, str]
     """What may explain a step."""
     outcome: Outcome
@@ -146,9 +150,11 @@ def points_of(run: Measurements, name: str, reports: Path) -> Iterator[tuple[int
     matrix, started = matrix_name(run.matrix, reports), run.started.astimezone()
     for position, cell in enumerate(run.cells):
         host, environment = hosts.get(cell.target), environments.get((cell.environment, cell.target))
-        latency = _finite(cell.latency.median_ms) if cell.latency else None
+        found = {name: _finite(measure.value) for name, measure in cell.gates.items()}
+        found["latency"] = _finite(cell.latency.median_ms) if cell.latency else None
         errors = [_finite(output.rel_l2) for output in cell.accuracy.outputs] if cell.accuracy else []
-        error = max((each for each in errors if each is not None), default=None)
+        found["error"] = max((each for each in errors if each is not None), default=None)
+        values = {quantity: value for quantity, value in found.items() if value is not None}
         if not (host and environment):
             continue
         facts = _facts(host, environment) | {
@@ -157,9 +163,7 @@ def points_of(run: Measurements, name: str, reports: Path) -> Iterator[tuple[int
             "trtmatrix": run.version,
         }
         machine = Machine(host.name, host.gpu or host.cpu)
-        point = Point(
-            name, started, environment.on_gpu, latency, error, facts, _outcome(cell, position, environment)
-        )
+        point = Point(name, started, environment.on_gpu, values, facts, _outcome(cell, position, environment))
         yield position, Key(machine, matrix, cell.target or "", _name(cell, cell.environment)), point
 
 

@@ -12,11 +12,12 @@ from typing import Literal, NamedTuple
 from trtmatrix.checks.history.detect import find_steps
 from trtmatrix.checks.history.series import Measurements, Point, points_of, read_history
 from trtmatrix.core import words
-from trtmatrix.core.results import Finding, Results
+from trtmatrix.core.gates import GAUGES
+from trtmatrix.core.results import Finding, GateName, Results
 from trtmatrix.store.catalog import stored_runs
 
-Quantity = Literal["latency", "error"]
-QUANTITIES: tuple[Quantity, ...] = ("latency", "error")
+Quantity = Literal[GateName, "error"]
+QUANTITIES: tuple[Quantity, ...] = (*GAUGES, "error")
 _WARNED_RUNS = 5
 """After this many runs the new level is the cell's history."""
 _COMPARED_RUNS = 120
@@ -34,7 +35,11 @@ class _Scale(NamedTuple):
 
 _GPU_LATENCY = _Scale(0.005, 1.05, 1.05, 1e-6)
 _CPU_LATENCY = _Scale(0.05, 1.15, 1.5, 1e-6)
-_ERROR = _Scale(0.05, 2.0, 2.0, 1e-6)
+_SCALES = {
+    "error": _Scale(0.05, 2.0, 2.0, 1e-6),
+    "memory": _Scale(0.02, 1.2, 1.2, 1),
+    "build_time": _Scale(0.1, 1.5, 2.0, 0.1),
+}
 
 
 @dataclass(frozen=True)
@@ -53,7 +58,8 @@ class Step:
         if self.quantity == "error":
             return f"Error {verb} from {words.error(self.before)} to {words.error(self.after)}"
         share = f" {abs(self.after / self.before - 1):.0%}," if self.before else ""
-        return f"Latency {verb}{share} from {words.ms(self.before)} to {words.ms(self.after)}"
+        gauge = GAUGES[self.quantity]
+        return f"{gauge.title} {verb}{share} from {gauge.show(self.before)} to {gauge.show(self.after)}"
 
     @property
     def cause(self) -> str:
@@ -82,11 +88,11 @@ def fresh_steps(results: Results, reports: Path) -> list[list[Finding]]:
 
 
 def steps_of(points: Sequence[Point], quantity: Quantity) -> list[Step]:
-    points = [point for point in points if getattr(point, quantity) is not None]
+    points = [point for point in points if quantity in point.values]
     if not points:
         return []
-    values: list[float] = [getattr(point, quantity) for point in points]
-    scale = _ERROR if quantity == "error" else _GPU_LATENCY if points[-1].on_gpu else _CPU_LATENCY
+    values = [point.values[quantity] for point in points]
+    scale = _SCALES.get(quantity, _GPU_LATENCY if points[-1].on_gpu else _CPU_LATENCY)
     cuts = find_steps(
         [math.log(max(value, scale.floor)) for value in values],
         [False, *(one.facts != next_one.facts for one, next_one in pairwise(points))],
@@ -112,7 +118,7 @@ def _stands_alone(step: Step, scale: _Scale) -> bool:
 
 
 def _fresh_step(earlier: Sequence[Point], now: Point, quantity: Quantity) -> Step | None:
-    steps = steps_of([*earlier, now], quantity) if getattr(now, quantity) is not None else []
+    steps = steps_of([*earlier, now], quantity) if quantity in now.values else []
     if not steps:
         return None
     # In a noisy history a step may become clear only after many runs. It is news then.

@@ -10,6 +10,7 @@ from trtmatrix.core.cells import CellId
 from trtmatrix.core.check_result import CheckResult
 from trtmatrix.core.results import Failure
 from trtmatrix.judge.determinism import ProcessRuns
+from trtmatrix.judge.gates import VALUE
 from trtmatrix.judge.latency import Sample
 from trtmatrix.runtime.devices import Device
 
@@ -21,6 +22,11 @@ class Series(NamedTuple):
 
     name: str
     graph: bool = False
+
+
+MEMORY, BUILD_TIME = Series("memory"), Series("build_time")
+GLANCE = Series("glance")
+"""The memory of the first timing process. It costs next to nothing, and can pass a cell but not fail it."""
 
 
 @dataclass(eq=False)
@@ -38,6 +44,16 @@ class TimedCell:
     """Those after which it was tried again."""
     unbuildable: str | None = None
     """Why it gets no further build."""
+    has_tail: bool = False
+    """Whether its processes make enough calls for a p99."""
+    unmeasurable: dict[str, str] = field(default_factory=dict)
+    """Why, by the name of a gate or series."""
+    unsteady: int = 0
+    """Readings of its memory that were thrown away."""
+
+    def __post_init__(self) -> None:
+        if self.checked.ready.plan.environment.on_gpu and not self.device.gpu:
+            self.unmeasurable["memory"] = "the driver does not show its GPU"
 
     @property
     def id(self) -> CellId:
@@ -58,6 +74,13 @@ class TimedCell:
     @property
     def rounds(self) -> dict[int, Sample]:
         return self.series[Series("latency", self.cuda_graph)]
+
+    @property
+    def keeps_builds(self) -> bool:
+        return self.checked.ready.environment.description.builds != "none"
+
+    def record(self, series: Series, index: int, build: int, value: float) -> None:
+        self.series[series][index] = Sample(build, {VALUE: [[value]]})
 
     def next_build(self, wanted: set[Series]) -> int:
         """The least sampled. Ties go to the newest: the first build has already run once."""

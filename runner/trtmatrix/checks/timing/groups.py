@@ -6,16 +6,18 @@ from collections.abc import Sequence
 
 from trtmatrix.checks.checked import CheckedCell
 from trtmatrix.checks.determinism import check_determinism
-from trtmatrix.checks.timing.cell import Series, TimedCell, Wanted
-from trtmatrix.checks.timing.gate import Gate
+from trtmatrix.checks.timing.alone import measure_alone
+from trtmatrix.checks.timing.cell import BUILD_TIME, MEMORY, Series, TimedCell, Wanted
+from trtmatrix.checks.timing.gate import TIMED, Gate
 from trtmatrix.checks.timing.latency import latency_result
 from trtmatrix.checks.timing.rounds import time_wave, waves
 from trtmatrix.core.cells import CellId
 from trtmatrix.core.check_result import CheckResult, not_applicable
 from trtmatrix.core.errors import FailureError
+from trtmatrix.core.gates import GAUGES
 from trtmatrix.core.grouping import grouped
 from trtmatrix.core.pairs import baseline_finder
-from trtmatrix.core.results import Conditions
+from trtmatrix.core.results import Conditions, GateName
 from trtmatrix.core.threads import side_by_side
 from trtmatrix.judge.latency import FEWEST_ROUNDS
 from trtmatrix.runtime.context import RunContext
@@ -44,15 +46,24 @@ class TimingGroup:
         self.disturbances: list[str] = []
         """Why the latest rounds in a row were thrown away."""
         self._baseline = baseline_finder(self.cells)
-        self._gates = {cell: Gate(cell, base, among) for cell in self.cells if (base := self._baseline(cell))}
-        for cell in self.cells:
+        self._gates = {
+            cell: {
+                name: Gate(
+                    name, getattr(cell.checked.ready.plan.gates, name), cell, self._baseline(cell), among
+                )
+                for name in GAUGES
+            }
+            for cell in self.cells
+        }
+        for cell, gates in self._gates.items():
             # A graph where its baseline has one too, or else where one of its candidates has.
-            base, others = self._baseline(cell), [each for each in self.cells if self._baseline(each) is cell]
-            partners = [base] if base else others or [cell]
-            cell.cuda_graph = cell.captures and any(partner.captures for partner in partners)
-        for gate in self._gates.values():
-            if gate.is_required:
-                gate.cell.judged = gate.baseline.judged = True
+            candidates = [each for each in self.cells if self._baseline(each) is cell]
+            in_use = not candidates or cell.baseline or any(each.captures for each in candidates)
+            cell.cuda_graph = gates["latency"].sides[0][1].graph and bool(in_use)
+            for gate in (gates[name] for name in TIMED):
+                if gate.is_required or (gate.is_judged and gate.name != "latency"):
+                    for side, _ in gate.sides:
+                        side.judged, side.has_tail = True, side.has_tail or gate.name == "p99"
 
     def wanted(self, refine: bool) -> list[Wanted]:
         """What another round should measure, in sets of cells that are compared with each other."""
@@ -61,16 +72,18 @@ class TimingGroup:
             return []
         wanted: Wanted = defaultdict(set)
         for cell in (cell for cell in self.cells if not cell.failure):
-            gate, lacking = self._gates.get(cell), self._lacks_rounds(cell)
-            if lacking:
-                wanted[cell].add(Series("latency", cell.cuda_graph))
-            if gate and not gate.obstacle and (lacking or gate.wants_round(in_time, refine)):
-                for side, series in gate.sides:
-                    wanted[side].add(series)
+            gates = [gate for gate in self._gates[cell].values() if gate.wants_round(in_time, refine)]
+            sides = [side for gate in gates for side in gate.sides]
+            if self._lacks_rounds(cell):
+                sides.append((cell, Series("latency", cell.cuda_graph)))
+                if not (paired := self._gates[cell]["latency"].against_baseline).obstacle:
+                    sides += paired.sides
+            for side, series in sides:
+                wanted[side].add(series)
         return [{cell: wanted[cell] for cell in cells} for cells in grouped(wanted, self._root).values()]
 
     def to_rebuild(self) -> set[TimedCell]:
-        gates = () if self._is_given_up else self._gates.values()
+        gates = () if self._is_given_up else (gate for each in self._gates.values() for gate in each.values())
         return {cell for gate in gates for cell in gate.to_rebuild() if not cell.unbuildable}
 
     def results(self) -> dict[CellId, list[CheckResult]]:
@@ -80,8 +93,10 @@ class TimingGroup:
         timed = [cell for cell in self.cells if cell.rounds and not cell.failure]
 
         def results_of(cell: TimedCell) -> list[CheckResult]:
+            latency, *others = self._gates[cell].values()
             return [
-                latency_result(cell, self._gates.get(cell), timed, self._among, why),
+                _with_measures(latency_result(cell, latency, timed, self._among, why), self._gates[cell]),
+                *(gate.result(why) for gate in others if gate.limit is not None),
                 check_determinism(cell.checked, cell.processes),
                 cell.precision or not_applicable("precision", "it was never timed"),
             ]
@@ -126,13 +141,25 @@ def time_groups(context: RunContext, groups: Sequence[TimingGroup]) -> list[Cond
 def _round(context: RunContext, wanted: dict[TimingGroup, list[Wanted]], index: int) -> list[Conditions]:
     start = time.monotonic()
     sets = [cells for group_sets in wanted.values() for cells in group_sets]
-    conditions = [state for wave in waves(context, sets) for state in time_wave(context, wave, index)]
+    timed = [{cell: each for cell in cells if (each := cells[cell] - {MEMORY, BUILD_TIME})} for cells in sets]
+    conditions = [state for wave in waves(context, timed) for state in time_wave(context, wave, index)]
     disturbed = next((state.disturbed for state in conditions if state.disturbed), None)
+    seconds = time.monotonic() - start
     for group, group_sets in wanted.items():
-        group.latest_seconds = (time.monotonic() - start) * len(group_sets) / len(sets)
+        group.latest_seconds = seconds * len(group_sets) / len(sets)
         group.seconds += group.latest_seconds
         group.disturbances = [*group.disturbances, disturbed] if disturbed else []
+        group.seconds += sum(measure_alone(context, cells, index) for cells in group_sets)
     return conditions
+
+
+def _with_measures(result: CheckResult, gates: dict[GateName, Gate]) -> CheckResult:
+    measures = {name: measure for name, gate in gates.items() if (measure := gate.measure())}
+    checked = gates["memory"].cell.checked
+    build, peak = checked.figures.build, measures.get("memory")
+    if build and (peak or checked.ready.plan.environment.on_gpu):  # In place of the engine's estimate.
+        build = build.replace(memory_bytes=round(peak.value) if peak else None)
+    return result.replace(figures=result.figures.replace(gates=measures, build=build))
 
 
 def _rebuild(context: RunContext, cell: TimedCell) -> None:

@@ -20,7 +20,7 @@ _HIGHER: dict[Precision, tuple[Precision, ...]] = {
 
 
 def latency_result(
-    cell: TimedCell, gate: Gate | None, timed: Sequence[TimedCell], among: int, why_stopped: str
+    cell: TimedCell, gate: Gate, timed: Sequence[TimedCell], among: int, why_stopped: str
 ) -> CheckResult:
     if cell.failure:
         return ended("latency", cell.failure)
@@ -29,11 +29,9 @@ def latency_result(
     latency, findings = _gains(cell, speed.figures(cell.rounds, cell.cuda_graph), timed, among)
     findings += [failed_once(each) for each in cell.passing_failures[:1] if each.status == "failed"]
     findings += speed.launch_bound(latency, _why_no_graph(cell))
-    result = (
-        gate.result(why_stopped) if gate else missed("latency", "It had no baseline to be timed against.")
-    )
-    if gate and not gate.obstacle:
-        latency = _compared(latency, gate, why_stopped)
+    result = gate.result(why_stopped)
+    if not gate.against_baseline.obstacle:
+        latency = _compared(latency, gate.against_baseline, why_stopped)
     return result.replace(figures=Figures(latency=latency), findings=[*findings, *result.findings])
 
 

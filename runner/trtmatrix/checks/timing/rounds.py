@@ -7,13 +7,16 @@ from contextlib import ExitStack, suppress
 from trtmatrix.checks.checked import CheckedCell
 from trtmatrix.checks.execution import repeat
 from trtmatrix.checks.precision import check_precision
-from trtmatrix.checks.timing.cell import Series, TimedCell, Wanted
-from trtmatrix.checks.timing.turns import LoadedModel, time_in_turns
+from trtmatrix.checks.timing.alone import energy
+from trtmatrix.checks.timing.cell import GLANCE, Series, TimedCell, Wanted
+from trtmatrix.checks.timing.turns import FEWEST_TAIL_CALLS, LoadedModel, Slices, time_in_turns
+from trtmatrix.config.gates import WIDE
 from trtmatrix.core import words
 from trtmatrix.core.errors import FailureError
 from trtmatrix.core.results import Conditions, Failure
 from trtmatrix.core.threads import side_by_side
-from trtmatrix.judge.latency import Sample
+from trtmatrix.judge.latency import FEWEST_ROUNDS, Sample
+from trtmatrix.judge.speed import END_TO_END
 from trtmatrix.runtime.context import RunContext
 from trtmatrix.runtime.devices import PROCESSORS, Need
 from trtmatrix.runtime.runner import ModelRunner
@@ -54,32 +57,60 @@ def time_wave(context: RunContext, wave: Wanted, index: int) -> list[Conditions]
     devices = list(dict.fromkeys(cell.device for cell in wave))
     for device in devices:
         device.monitor.before_workers()
-    runners = {cell: cell.checked.ready.runner(**cell.checked.execution.facts.timing_env) for cell in wave}
+    # What starts a worker sooner leaves one context's speed alone, but not that of several.
+    quick = {cell for cell, wanted in wave.items() if all(series.name != "throughput" for series in wanted)}
+    runners = {
+        cell: cell.checked.ready.runner(**cell.checked.execution.facts.timing_env if cell in quick else {})
+        for cell in wave
+    }
     with ExitStack() as stack:
         stack.callback(side_by_side, ModelRunner.close, runners.values())
         if not index:
             context.progress(f"repeating {words.count(len(wave), 'cell')} in fresh processes")
         started = side_by_side(lambda cell: _load(cell, runners[cell], wave[cell]), wave, 2 * PROCESSORS)
-        loaded = [cell for cell, runs in zip(wave, started, strict=True) if runs]
+        loaded = {cell: wave[cell] for cell, runs in zip(wave, started, strict=True) if runs}
         context.progress(f"timing round {index + 1}: {words.count(len(wave), 'cell')}")
         for device in devices:
             device.monitor.before_timing()
-        models = {(cell, each): _model(cell, runners[cell], each) for cell in loaded for each in wave[cell]}
-        timings = time_in_turns(list(models.values()))
+        timings = _measure(context, loaded, runners)
         conditions = {device: device.monitor.after_timing() for device in devices}
-        failures: dict[TimedCell, Failure] = {}
-        for (cell, series), timing in zip(models, timings, strict=True):
-            if isinstance(timing, Failure):
-                failures.setdefault(cell, timing)
-            elif not conditions[cell.device].disturbed:
-                cell.series[series][index] = Sample(cell.processes[-1].build, timing)
-        for cell, failure in failures.items():
-            cell.drop(failure)
-        if fresh := [cell for cell in loaded if cell not in failures and not cell.precision]:
+        for (cell, series), slices in timings.items():
+            if not conditions[cell.device].disturbed:
+                cell.series[series][index] = Sample(cell.processes[-1].build, slices)
+        if fresh := [cell for cell in loaded if runners[cell].job and not cell.precision]:
             context.progress(f"inspecting {words.count(len(fresh), 'cell')}")
             most = 1 if any(device.gpu for device in devices) else PROCESSORS
-            side_by_side(lambda cell: _inspect(context, cell, runners[cell]), fresh, most)
+            side_by_side(lambda cell: _inspect(context, cell, runners[cell], cell in quick), fresh, most)
     return [state for device, state in conditions.items() if device.gpu]
+
+
+def _measure(
+    context: RunContext, loaded: Wanted, runners: dict[TimedCell, ModelRunner]
+) -> dict[tuple[TimedCell, Series], Slices]:
+    """Latency comes first, before a long load has warmed the device. A cell that fails loses its worker."""
+    measured: dict[tuple[TimedCell, Series], Slices] = {}
+    for name in ("latency", "throughput", "energy"):
+        jobs = [(cell, each) for cell in loaded for each in loaded[cell] if each.name == name]
+        jobs = [(cell, series) for cell, series in jobs if runners[cell].job]
+        if name == "energy":
+            timings = [energy(cell, runners[cell], series.graph) for cell, series in jobs]
+        else:
+            timings = [*time_in_turns([_model(context, cell, runners[cell], each) for cell, each in jobs])]
+        for (cell, series), timing in zip(jobs, timings, strict=True):
+            if not isinstance(timing, Failure):
+                measured |= {(cell, series): timing} if timing else {}
+                if (
+                    cell.has_tail
+                    and name == "latency"
+                    and sum(map(len, timing[END_TO_END])) < FEWEST_TAIL_CALLS
+                ):
+                    cell.unmeasurable["p99"] = f"{FEWEST_TAIL_CALLS} calls a round exceed `budgets.timing`"
+            elif name == "throughput" and timing.cause in ("memory", "unavailable"):
+                cell.unmeasurable[name] = timing.text.rstrip(".")
+            else:
+                runners[cell].close()
+                cell.drop(timing)
+    return measured
 
 
 def _load(cell: TimedCell, runner: ModelRunner, wanted: set[Series]) -> bool:
@@ -96,12 +127,32 @@ def _load(cell: TimedCell, runner: ModelRunner, wanted: set[Series]) -> bool:
     return True
 
 
-def _model(cell: TimedCell, runner: ModelRunner, series: Series) -> LoadedModel:
+def _model(context: RunContext, cell: TimedCell, runner: ModelRunner, series: Series) -> LoadedModel:
     ready, group = cell.checked.ready, cell.id._replace(environment="")
-    return LoadedModel(runner, ready.plan.environment, ready.sample, series.graph, cell.judged, group)
+    tail_seconds = cell.has_tail * context.settings.budgets.timing / FEWEST_ROUNDS
+    contexts = (series.name == "throughput") * ready.plan.determinism.threads
+    return LoadedModel(
+        runner, ready.plan.environment, ready.sample, series.graph, cell.judged, group, tail_seconds, contexts
+    )
 
 
-def _inspect(context: RunContext, cell: TimedCell, runner: ModelRunner) -> None:
-    with suppress(FailureError):
-        runner.pin(sorted(os.sched_getaffinity(0)))
-    cell.precision = check_precision(context, cell.checked, runner)
+def _inspect(context: RunContext, cell: TimedCell, runner: ModelRunner, has_one_context: bool) -> None:
+    """Its layers, and a glance at its memory: on a GPU, at what comes free as the process ends."""
+    plan, held = cell.checked.ready.plan, 0
+
+    def finish() -> None:
+        with suppress(FailureError):
+            runner.pin(sorted(os.sched_getaffinity(0)))
+        cell.precision = check_precision(context, cell.checked, runner)
+        runner.close()
+
+    if cell.device.gpu and has_one_context and plan.gates.memory == WIDE:
+        if not (held := cell.device.monitor.memory_released(finish)):
+            cell.unmeasurable[GLANCE.name] = "nothing came free as its process ended"
+    else:
+        if has_one_context and not plan.environment.on_gpu:
+            with suppress(FailureError):
+                held = max(runner.peak_bytes(), cell.checked.execution.facts.host_memory_bytes)
+        finish()
+    if held:
+        cell.record(GLANCE, 0, cell.processes[-1].build, held)

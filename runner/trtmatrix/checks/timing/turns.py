@@ -10,6 +10,7 @@ from statistics import median
 from trtmatrix.config.settings import Environment
 from trtmatrix.core.errors import FailureError
 from trtmatrix.core.results import Failure
+from trtmatrix.judge.gates import VALUE
 from trtmatrix.judge.latency import Sample
 from trtmatrix.judge.speed import END_TO_END, best_kind
 from trtmatrix.runtime.runner import ModelRunner
@@ -22,6 +23,8 @@ _MOST_ITERATIONS = 100
 # A processor shares its time with the rest of the machine, so it takes more turns to cancel the drift.
 _GPU_TURNS, _CPU_TURNS, _FEWEST_TURNS = 5, 25, 2
 _MOST_MS_PER_PROCESS = 600
+_BUSY_MS = 50
+FEWEST_TAIL_CALLS, _MOST_TAIL_CALLS, _TAIL_MS = 100, 1000, 2000
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,8 +37,14 @@ class LoadedModel:
     """Otherwise a few turns will do."""
     group: Hashable = None
     """Those that are compared with each other take their turns next to each other."""
+    tail_seconds: float = 0
+    """How long the calls for a p99 may take, if one is wanted."""
+    contexts: int = 0
+    """With any, a turn keeps that many busy and gives the milliseconds for each inference."""
 
     def time(self, iterations: int) -> dict[str, list[float]]:
+        if self.contexts:
+            return {VALUE: [self.runner.sustain(self.inputs, self.contexts, _BUSY_MS / 1e3, self.cuda_graph)]}
         return self.runner.time(self.inputs, iterations, self.cuda_graph)
 
 
@@ -75,18 +84,28 @@ def quick_medians(runners: Sequence[ModelRunner], environment: Environment, inpu
 def _warm_up(model: LoadedModel, processor: int) -> tuple[list[int], Slices]:
     """The iterations of each of its turns. A slow model that is not judged has had its only one here."""
     on_gpu = model.environment.on_gpu
+    most = _CPU_TURNS if model.judged and not on_gpu else _GPU_TURNS
+    if model.contexts:
+        model.runner.pin(sorted(os.sched_getaffinity(0)))
+        ms = max(model.time(1)[VALUE][0] * model.contexts, _BUSY_MS)
+        return [1] * max(_FEWEST_TURNS, min(most, int(_MOST_MS_PER_PROCESS / ms))), {}
     if not on_gpu and model.environment.threads == 1:
         model.runner.pin([processor])
     first = model.time(1)
+    if first[END_TO_END][0] < _MOST_MS_PER_PROCESS:  # One call may have lost the processor.
+        first = min(first, model.time(1), key=lambda times: times[END_TO_END])
     ms = max(first[END_TO_END][0], 1e-3)
     if not model.judged and not on_gpu and ms > _TURN_MS * _GPU_TURNS:
         return [], {kind: [times] for kind, times in first.items()}
     iterations = max(1, min(round(_TURN_MS / ms), _MOST_ITERATIONS))
     if on_gpu:
         model.time(iterations)  # Clocks rise under load.
-    most = _CPU_TURNS if model.judged and not on_gpu else _GPU_TURNS
     budget = _MOST_MS_PER_PROCESS if model.judged else _TURN_MS * _GPU_TURNS
-    return [iterations] * max(_FEWEST_TURNS, min(most, int(budget / ms))), {}
+    turns = max(_FEWEST_TURNS, min(most, int(budget / ms)))
+    if FEWEST_TAIL_CALLS * ms <= model.tail_seconds * 1e3:
+        calls = max(FEWEST_TAIL_CALLS, min(int(_TAIL_MS / ms), _MOST_TAIL_CALLS))
+        iterations = max(iterations, calls // turns + 2)
+    return [iterations] * turns, {}
 
 
 def _shuffled(models: Sequence[LoadedModel]) -> list[LoadedModel]:

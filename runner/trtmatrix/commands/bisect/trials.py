@@ -9,23 +9,25 @@ from typing import NamedTuple
 
 from trtmatrix.checks.input_trials import materials_of
 from trtmatrix.commands.bisect.search import State
+from trtmatrix.config.gates import Budget, Gates
 from trtmatrix.config.plan import gates_of, plan_cells
-from trtmatrix.config.settings import Environment, Gates, Settings
+from trtmatrix.config.settings import Environment, Settings
 from trtmatrix.core.cells import CellId
+from trtmatrix.core.gates import GAUGES, as_cost, change
 from trtmatrix.core.log import Progress
-from trtmatrix.core.results import WRONG, Cell, Finding
+from trtmatrix.core.results import WRONG, Cell, Finding, GateName
 from trtmatrix.pipeline import local
 from trtmatrix.store.cache import Cache
-
-SLOWER = "slower"
 
 
 class Fault(NamedTuple):
     cell: CellId
     kind: str
+    gate: GateName | None = None
 
     def __str__(self) -> str:
-        return f"{self.cell.model}/{self.cell.precision}/{self.cell.shape} ({self.kind})"
+        kind = f"{self.kind}, {self.gate}" if self.gate in ("p99", "throughput") else self.kind
+        return f"{self.cell.model}/{self.cell.precision}/{self.cell.shape} ({kind})"
 
 
 class Pair(NamedTuple):
@@ -35,12 +37,18 @@ class Pair(NamedTuple):
     @property
     def failing(self) -> dict[Fault, Finding]:
         found = [finding for finding in self.tried.findings if finding.severity == "fail"]
-        return {Fault(self.tried.id, _kind(self.tried, finding)): finding for finding in found}
+        return {Fault(self.tried.id, _kind(self.tried, each), each.gate): each for each in found}
 
-    @property
-    def slowdown(self) -> float:
-        latency = self.tried.latency
-        return max(latency.ratio or 1, latency.end_to_end_ratio or 1) if latency else 1
+    def cost(self, gate: GateName) -> float:
+        """Over the good release's."""
+        latency, measure = self.tried.latency, self.tried.gates.get(gate)
+        if gate == "latency" and latency:
+            return max(latency.ratio or 1, latency.end_to_end_ratio or 1)
+        return (
+            as_cost(gate, measure.value) / as_cost(gate, measure.baseline)
+            if measure and measure.baseline
+            else 1
+        )
 
 
 @dataclass(frozen=True)
@@ -60,8 +68,8 @@ class Trials:
     cache: Cache
     progress: Progress
 
-    def run(self, environment: Environment, cells: Sequence[CellId], allowance: float | None) -> list[Pair]:
-        common = {"baseline": self.good, "optional": False, "gates": Gates(latency=allowance)}
+    def run(self, environment: Environment, cells: Sequence[CellId], gates: Gates) -> list[Pair]:
+        common = {"baseline": self.good, "optional": False, "gates": gates}
         ends = {self.good: self.settings.environments[self.good], self.bad: environment}
         environments = {name: end.model_copy(update=common) for name, end in ends.items()}
         budgets = self.settings.budgets.model_copy(update={"explain": 0})
@@ -78,23 +86,30 @@ class Trials:
     def judge(self, environment: Environment, faults: dict[Fault, Pair]) -> Judgement:
         """Runs only the cells that show `faults` at the bad end."""
         cells = list(dict.fromkeys(fault.cell for fault in faults))
-        pairs = self.run(environment, cells, self._threshold(faults))
+        pairs = self.run(environment, cells, self._gates(faults))
         shown = {
             fault: finding for pair in pairs for fault, finding in pair.failing.items() if fault in faults
         }
         if shown:
             return Judgement("bad", next(iter(shown.values())).message, tuple(shown))
         for pair in pairs:
-            if doubt := _doubt(pair, {fault.kind for fault in faults if fault.cell == pair.tried.id}):
+            if doubt := _doubt(pair, {fault.gate for fault in faults if fault.cell == pair.tried.id}):
                 return Judgement("unknown", doubt)
-        slow = [pair.slowdown for pair in pairs if Fault(pair.tried.id, SLOWER) in faults]
-        return Judgement("good", f"Takes {max(slow):.2f}× the time of {self.good}." if slow else "")
+        gated = [(fault.gate, pair) for pair in pairs for fault in faults if fault.cell == pair.tried.id]
+        figures = (
+            f"{GAUGES[gate].title} {change(gate, pair.tried.gates[gate])}." for gate, pair in gated if gate
+        )
+        return Judgement("good", next(figures, ""))
 
-    def _threshold(self, faults: dict[Fault, Pair]) -> float | None:
-        """Halfway between the ends: noise, or a small step on the way, is not the slowdown in question."""
-        ratios = [pair.slowdown for fault, pair in faults.items() if fault.kind == SLOWER]
-        allowance = gates_of(self.settings, self.bad).latency or 0
-        return max(allowance, math.sqrt(min(ratios)) - 1) if ratios else None
+    def _gates(self, faults: dict[Fault, Pair]) -> Gates:
+        """Halfway between the ends: noise, or a small step on the way, is not the fault in question."""
+        given = gates_of(self.settings, self.bad).limits
+        limits: dict[str, object] = dict.fromkeys(GAUGES)
+        for gate in {fault.gate for fault in faults if fault.gate}:
+            middle = math.sqrt(min(pair.cost(gate) for fault, pair in faults.items() if fault.gate == gate))
+            limit, share = given.get(gate, 0), 1 - 1 / middle if gate == "throughput" else middle - 1
+            limits[gate] = limit if isinstance(limit, Budget) else max(limit, share)
+        return Gates().model_copy(update=limits)
 
 
 def _kind(cell: Cell, finding: Finding) -> str:
@@ -104,12 +119,13 @@ def _kind(cell: Cell, finding: Finding) -> str:
     return "wrong" if finding.kind in WRONG else finding.kind
 
 
-def _doubt(pair: Pair, kinds: set[str]) -> str | None:
+def _doubt(pair: Pair, gates: set[GateName | None]) -> str | None:
     """Why the absence of these faults proves nothing."""
     cell = pair.tried
     if cell.status != "ok":
         return cell.reason or cell.status
-    if SLOWER in kinds and not (cell.latency and cell.latency.verdict in ("same", "faster")):
-        return cell.undecided or "Its latency could not be judged."
-    # Timing a cell that is here for another fault may be inconclusive, which says nothing about that fault.
-    return next((c.reason for c in cell.checks if c.state == "missed" and c.name != "latency"), None)
+    for gate in filter(None, gates):
+        if gate not in cell.gates or cell.gates[gate].verdict != "pass":
+            return cell.undecided or f"Its {gate} could not be judged."
+    # A gate that is set for another cell's fault may be inconclusive, which says nothing about this one's.
+    return next((c.reason for c in cell.checks if c.state == "missed" and c.name not in GAUGES), None)

@@ -68,8 +68,8 @@ def _confirm_ends(trials: Trials, only: str | None) -> dict[Fault, Pair]:
     """The faults that the bad end has and the good one has not."""
     settings, good, bad = trials.settings, trials.good, trials.bad
     cells = list(dict.fromkeys(cell._replace(environment=bad) for cell in expand(settings, only)))
-    allowance = gates_of(settings, bad).latency
-    pairs = trials.run(settings.environments[bad], cells, allowance)
+    gates = gates_of(settings, bad)
+    pairs = trials.run(settings.environments[bad], cells, gates)
     faults = {
         fault: pair
         for pair in pairs
@@ -83,7 +83,7 @@ def _confirm_ends(trials: Trials, only: str | None) -> dict[Fault, Pair]:
     for pair in pairs:
         for fault, finding in pair.failing.items():
             raise InputError(f"--good {good} is not good at {fault}. {pair.good.reason or finding.message}")
-    hint = " Latency is not judged, since its gate is off." if allowance is None else ""
+    hint = " Latency is not judged, since its gate is off." if gates.latency is None else ""
     raise InputError(f"--bad {bad} is not bad: it passes against {good}.{hint}")
 
 

@@ -115,7 +115,7 @@ def _sections(history: History, steps: dict[Key, list[Step]], keys: list[Key]) -
     groups = defaultdict(list)
     for key in keys:
         groups[key.machine, key.matrix].append(key)
-    room = min(300, _POINTS // (len(QUANTITIES) * len(keys) or 1))
+    room = min(300, _POINTS // (sum(len(history[key][-1].values) for key in keys) or 1))
     sections: list[Section] = []
     for (machine, matrix), members in groups.items():
         dates = sorted({(point.started, point.run) for key in members for point in history[key]})

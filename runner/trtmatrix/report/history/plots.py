@@ -10,7 +10,7 @@ from trtmatrix.checks.history.steps import Quantity, Step
 from trtmatrix.report.charts import Axis, axis
 
 _MARKS = 12
-_HEADROOM = {"latency": 1.08, "error": 4.0}
+_HEADROOM = {"error": 4.0}
 """The least that an axis shows around the values, so that a flat history looks flat."""
 
 
@@ -32,11 +32,11 @@ def plot(
     points: Sequence[Point], quantity: Quantity, steps: Sequence[Step], places: dict[str, int], room: int
 ) -> Plot | None:
     """`places` gives each run's position from the left. About `room` points are drawn at most."""
-    shown = [(places[p.run], value) for p in points if (value := getattr(p, quantity)) is not None]
+    shown = [(places[p.run], value) for p in points if (value := p.values.get(quantity)) is not None]
     if not shown:
         return None
     positive = [value for _, value in shown if value > 0] or [1e-7]
-    middle, headroom = float(np.median(positive)), _HEADROOM[quantity]
+    middle, headroom = float(np.median(positive)), _HEADROOM.get(quantity, 1.08)
     values = axis([min(positive), max(positive), middle / headroom, middle * headroom], log=True)
     across = Axis(0, len(places) - 1) if len(places) > 1 else Axis(-1, 1)
     line = " ".join(f"{_units(across.at(x))},{_units(values.up(y))}" for x, y in _thinned(shown, room))
