@@ -5,7 +5,7 @@ import io
 from typing import TYPE_CHECKING, Any
 
 from trtmatrix.core import words
-from trtmatrix.core.results import Cell, Results
+from trtmatrix.core.results import Cell, GateName, Results
 
 if TYPE_CHECKING:
     import pandas
@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 _CELL = ("model", "environment", "precision", "shape", "target", "status", "verdict", "baseline", "method")
 _LATENCY = ("median_ms", "p90_ms", "p99_ms", "end_to_end_ms", "enqueue_ms", "throughput", "ratio")
 _OUTPUT = ("rel_l2", "max_abs", "cosine", "non_finite", "mismatches")
+_GATED: dict[str, GateName] = {"concurrent_throughput": "throughput", "energy_j": "energy"}
 COLUMNS = (
     *_CELL,
     *_LATENCY,
@@ -20,6 +21,7 @@ COLUMNS = (
     *_OUTPUT,
     *("determinism", "build_seconds", "engine_bytes", "memory_bytes", "runtime", "findings", "reason"),
     "metrics",
+    *_GATED,
 )
 
 
@@ -65,6 +67,7 @@ def _row(cell: Cell, runtime: str | None) -> dict[str, Any]:
         "findings": " ".join(dict.fromkeys(f"{f.severity}:{f.kind}" for f in cell.findings)) or None,
         "reason": cell.undecided or cell.reason,
         "metrics": words.metrics(cell) or None,
+        **{column: cell.gates[gate].value if gate in cell.gates else None for column, gate in _GATED.items()},
     }
 
 
