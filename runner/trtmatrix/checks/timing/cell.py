@@ -54,6 +54,8 @@ class TimedCell:
     def __post_init__(self) -> None:
         if self.checked.ready.plan.environment.on_gpu and not self.device.gpu:
             self.unmeasurable["memory"] = "the driver does not show its GPU"
+        if self.checked.ready.job.prebuilt:
+            self.unmeasurable["build_time"] = "its engine was built elsewhere"
 
     @property
     def id(self) -> CellId:
@@ -77,7 +79,8 @@ class TimedCell:
 
     @property
     def keeps_builds(self) -> bool:
-        return self.checked.ready.environment.description.builds != "none"
+        ready = self.checked.ready
+        return ready.environment.description.builds != "none" and not ready.job.prebuilt
 
     def record(self, series: Series, index: int, build: int, value: float) -> None:
         self.series[series][index] = Sample(build, {VALUE: [[value]]})

@@ -174,8 +174,7 @@ class Gate:
 
     def _side(self, cell: TimedCell, series: Series) -> Side:
         """Builds that were equal byte for byte share a folder."""
-        vary = (
-            self._can_fail and self.name != "build_time" and len(set(cell.builds)) >= min(len(cell.builds), 2)
-        )
+        vary = cell.keeps_builds and len(set(cell.builds)) >= min(len(cell.builds), 2)
+        vary = vary and self._can_fail and self.name != "build_time"
         builds = cell.checked.ready.environment.description.builds if vary else "none"
         return Side(cell.id.environment, cell.series[series], builds)
