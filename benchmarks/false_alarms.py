@@ -112,7 +112,7 @@ def _against_itself(settings: Settings, cell: CellId, slowdown: float, folder: P
 def _record(timings: list[TimingGroup], name: str) -> None:
     def medians(sample: Sample) -> dict[str, list[float]]:
         kinds = sample.slices.keys() - {"enqueue"}
-        return {kind: [float(f"{ms:.5g}") for ms in sample.medians(kind)] for kind in sorted(kinds)}
+        return {kind: [float(f"{ms:.4g}") for ms in sample.medians(kind)] for kind in sorted(kinds)}
 
     rounds = [
         [medians(side.rounds[index]) for side in c.cells] for c in timings for index in c.cells[0].rounds
