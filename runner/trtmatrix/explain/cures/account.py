@@ -49,7 +49,7 @@ def account_of(search: CureSearch, stopped: str | None, bundle: str | None) -> C
 def _speed(cell: Cell, cost: float | None) -> str:
     if not cell.latency:
         return ""
-    parts = [f"It takes {words.ms(cell.latency.median_ms)}"]
+    parts = [f"It takes {words.times(cell.latency)}"]
     if compared := words.comparison(cell.latency):
         parts.append(f"{compared} against {cell.baseline}")
     if cost:
