@@ -37,6 +37,7 @@ class _Accuracy(BaseModel):
 
 class _Measure(BaseModel):
     value: float | None = None
+    limit: str | None = None
 
 
 class _Cell(BaseModel):
@@ -188,6 +189,7 @@ def _outcome(cell: _Cell, position: int, environment: EnvironmentRecord) -> Outc
             "source": environment.source,
             "baseline": cell.baseline or "none",
             "allowance": words.percent(allowance) if allowance else "off" if cell.latency else "",
+            **{f"{name} limit": each.limit or "" for name, each in cell.gates.items() if name != "latency"},
         },
     )
 
