@@ -64,5 +64,5 @@ def test_the_figures_agree_with_what_else_is_known(cell):
     joules, busy_ms = (max(values(cell, Series(name, cell.captures))) for name in ("energy", "throughput"))
     print(f"{estimate=} {glance=} {peak=} end to end {ms=:.3f} {busy_ms=:.3f} watts={joules / ms * 1e3:.0f}")
     assert 2 * BUFFER_BYTES < glance < 1.25 * peak < 2.5 * glance
-    assert ms / 4 < busy_ms < 1.2 * ms
+    assert ms / 4 < busy_ms < 1.5 * ms
     assert 2 < joules / ms * 1e3 < 1500

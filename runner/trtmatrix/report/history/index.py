@@ -75,9 +75,7 @@ def _page(runs: list[StoredRun]) -> str:
         key: [s for each in QUANTITIES for s in steps_of(points, each)] for key, points in history.items()
     }
     # Where not all fit: the cells of the newest runs, and of those the ones that stepped.
-    measured = [
-        key for key in history if any(each.latency or each.error is not None for each in history[key])
-    ]
+    measured = [key for key in history if any(each.values for each in history[key])]
     ranked = sorted(measured, key=lambda key: (history[key][-1].started, bool(steps[key])), reverse=True)
     sections = _sections(history, steps, ranked[:_CELLS])
     events = _events(steps)
