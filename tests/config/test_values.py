@@ -43,6 +43,12 @@ def test_every_shorthand_means_what_it_says(load, tmp_path):
     assert settings.on_change == ("notify", "--title", "new verdict")
 
 
+def test_a_share_of_one_or_more_is_typed_as_a_percentage_and_stored_as_a_number(load):
+    settings = load(matrix("tolerances: {y: {rel_l2: 200%, mismatches: 100%}}"))
+    assert settings.models["m"].tolerances["y"].rel_l2 == 2
+    assert Settings.model_validate_json(settings.model_dump_json()) == settings
+
+
 def test_stored_settings_open_unchanged_after_their_files_are_gone(load, tmp_path):
     settings = load(FULL)
     (tmp_path / "m.onnx").unlink()

@@ -67,6 +67,19 @@ def _share(text: str) -> float | str:
     return float(f"{percent[1]}e-2") if percent else text
 
 
+def _plain_share(text: str) -> float | str:
+    """`0.02` is a fraction. From 1 up, a fraction would allow anything, so a percentage may be meant."""
+    try:
+        number = float(text)
+    except ValueError:
+        return _share(text)
+    if 1 <= number < math.inf:
+        raise ValueError(
+            f"A bare `{text}` is ambiguous. Write `{number:g}%` or `{number * 100:g}%`, whichever you mean."
+        )
+    return text
+
+
 def _quotient(text: str) -> float | str:
     found = re.fullmatch(rf"{NUMBER}\s*/\s*{NUMBER}", text)
     return float(found[1]) / float(found[2]) if found and float(found[2]) else text
@@ -177,8 +190,8 @@ Name = Annotated[str, AfterValidator(_name), accepts("string", "number", "boolea
 Release = Annotated[str, typed(_release), accepts("string", "number")]
 Image = Annotated[str, typed(_image)]
 Variable = Annotated[str, AfterValidator(_variable)]
-Share = Annotated[NonNegativeFloat, typed(_share), accepts("number", "string")]
-Portion = Annotated[float, Field(ge=0, le=1), typed(_share), accepts("number", "string")]
+Share = Annotated[NonNegativeFloat, typed(_plain_share), accepts("number", "string")]
+Portion = Annotated[float, Field(ge=0, le=1), typed(_plain_share), accepts("number", "string")]
 Factor = Annotated[float, Field(gt=0), typed(_quotient), accepts("number", "string")]
 Seconds = Annotated[NonNegativeFloat, typed(seconds), accepts("number", "string", "boolean")]
 PositiveSeconds = Annotated[float, Field(gt=0), typed(seconds), accepts("number", "string")]
