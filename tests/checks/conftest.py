@@ -1,4 +1,5 @@
 import itertools
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -6,8 +7,10 @@ import onnx
 import pytest
 
 from tests.matrix.harness import HOST, save_model
+from trtmatrix.checks.accuracy.baseline import check_against_baseline
 from trtmatrix.checks.accuracy.check import check_accuracy
 from trtmatrix.checks.accuracy.expectation import expectation_of
+from trtmatrix.checks.checked import CheckedCell
 from trtmatrix.config.plan import plan_cells
 from trtmatrix.config.settings import Settings
 from trtmatrix.core.cells import CellId
@@ -21,8 +24,8 @@ from trtmatrix.worker import tensors
 class Model:
     """A graph with the checker that a run would judge it by."""
 
-    def __init__(self, context, name, precision):
-        self._context, self._id = context, CellId(name, "cpu", precision, "default")
+    def __init__(self, context, name, precision, device):
+        self._context, self._id = context, CellId(name, device, precision, "default")
         self._checker = expectation_of(context, self._cell("flags", "fp32")).original
         self.batches = context.materials.dataset(name, "default").batches
 
@@ -39,13 +42,25 @@ class Model:
 
     def result(self, results, method="graph"):
         """The accuracy check of a cell that gave `results`, one for each batch."""
+        return self._checked(results, method).results[0]
+
+    def failures(self, results, method="graph", baseline=None):
+        """`baseline` are another release's results."""
+        cell = self._checked(results, method)
+        if baseline:
+            cell = cell.adding(check_against_baseline(cell, self._checked(baseline, method, "baseline")))
+        return [
+            each.message for result in cell.results for each in result.findings if each.severity == "fail"
+        ]
+
+    def _checked(self, results, method, side="candidate"):
         cell = self._cell(method, self._id.precision if method == "graph" else "fp32")
+        cell = replace(cell, scratch=cell.scratch / side)
         for index, got in enumerate(results):
             tensors.save(cell.outputs(index), got)
-        return check_accuracy(cell, expectation_of(self._context, cell))[0]
-
-    def failures(self, results, method="graph"):
-        return [each.message for each in self.result(results, method).findings if each.severity == "fail"]
+        expected = expectation_of(self._context, cell)
+        result, limits = check_accuracy(cell, expected)
+        return CheckedCell(cell, expected, None, limits, (result,))
 
     def _cell(self, method, graph_precision):
         context, name = self._context, self._id.model
@@ -62,10 +77,10 @@ class Model:
 def model(tmp_path_factory):
     """All tests share one reference runtime."""
     root, numbers = tmp_path_factory.mktemp("checks"), itertools.count()
-    settings = Settings(models={"unused": {"path": "unused.onnx"}}, environments={"cpu": HOST})
+    settings = Settings(models={"unused": {"path": "unused.onnx"}}, environments={"cpu": HOST, "gpu": {}})
     with open_context(Materials(settings, Cache(root / "cache"), print), root) as context:
 
-        def make(text, weights, inputs, precision="fp32", domain=None, **more):
+        def make(text, weights, inputs, precision="fp32", domain=None, device="cpu", **more):
             (folder := root / (name := str(next(numbers)))).mkdir()
             paths = {
                 key: str(folder / file) for key, file in save_model(folder, text, weights, inputs).items()
@@ -75,6 +90,6 @@ def model(tmp_path_factory):
                 proto.opset_import.add(domain=domain, version=1)
                 onnx.save(proto, paths["path"])
             settings.models[name] = type(settings.models["unused"])(**paths, **more)
-            return Model(context, name, precision)
+            return Model(context, name, precision, device)
 
         yield make

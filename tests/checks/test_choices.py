@@ -9,9 +9,9 @@ from tests.matrix.harness import normal
 IDS = np.arange(200) + 1000
 
 
-def headed(model, outputs, tail, x, rows, precision="fp32", **weights):
+def headed(model, outputs, tail, x, rows, precision="fp32", device="cpu", **weights):
     text = f"g (float[{rows}, 64] x) => ({outputs}) {{ {BODY} {tail} }}"
-    return model(text, WEIGHTS | weights, {"x": x}, precision)
+    return model(text, WEIGHTS | weights, {"x": x}, precision, device=device)
 
 
 def logits(x):
@@ -121,3 +121,45 @@ def test_picked_rows_stay_beside_their_scores(model, precision):
     own = headed(model, "float[2, 10] s, int64[2, 10] y", tail, normal(40, 64), 2, precision, ids=IDS)
     assert not own.failures(own.converted(index) for index in range(20))
     assert list(own.faults(own.truth() | {"y": own.truth()["y"][:, ::-1]})) == ["y"]
+
+
+IDS_FROM = {
+    "looked-up": "i = ArgMax<axis = 1, keepdims = 0>(logits) y = Gather(ids, i)",
+    "offset": "i = ArgMax<axis = 1, keepdims = 0>(logits) y = Add(i, n)",
+    "ranked": f"{K} s, i = TopK(logits, k) y = Gather(ids, i)",
+    "remainder": f"{K} s, i = TopK(logits, k) y = Mod(i, n)",
+}
+
+
+@pytest.mark.parametrize("precision", ["fp16", "bf16", "int8"])
+@pytest.mark.parametrize("head", IDS_FROM)
+def test_a_near_tie_excuses_only_its_runner_up(model, head, precision):
+    x = normal(4096, 64)
+    graph = headed(model, "int64[] y", IDS_FROM[head], x, 4096, precision, "gpu", ids=IDS, n=np.array(91))
+    got = graph.converted()
+    assert (got["y"] != graph.truth()["y"]).any()
+    assert not graph.failures([got])
+    best = np.sort(logits(x))
+    tied = (best[:, -1] - best[:, -2]).argmin()
+    worst = logits(x)[tied].argmin()
+    got["y"].reshape(4096, -1)[tied, 0] = {"offset": worst + 91, "remainder": worst % 91}.get(
+        head, IDS[worst]
+    )
+    assert graph.failures([got])
+
+
+def test_equal_scores_may_be_picked_in_any_order(model):
+    text = f"g (float[1, 200] x) => (float[1, 10, 4] y) {{ {K} s, i = TopK(x, k) y = Gather(table, i) }}"
+    table, x = normal(200, 4), np.where(np.arange(200) < 8, 2, np.linspace(0, 1, 200))[None].astype("f")
+    graph = model(text, {"table": table}, {"x": x})
+    assert not graph.faults({"y": table[None, [7, 6, 5, 4, 3, 2, 1, 0, 199, 198]]})
+    assert graph.faults({"y": table[None, [199, 6, 5, 4, 3, 2, 1, 0, 7, 198]]})
+
+
+@pytest.mark.parametrize("score", [0, 0.5])
+def test_any_of_many_equal_scores_may_take_the_last_places(model, score):
+    text = f"g (float[1, 200] x) => (float[1, 10, 4] y) {{ {K} s, i = TopK(x, k) y = Gather(table, i) }}"
+    table, x = normal(200, 4), np.maximum(8 - np.arange(200, dtype="f"), 0)[None] + np.float32(score)
+    graph = model(text, {"table": table}, {"x": x})
+    assert not graph.failures([{"y": table[None, [*range(8), 77, 140]]}])
+    assert graph.failures([{"y": table[None, [77, *range(1, 10)]]}])

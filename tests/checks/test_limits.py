@@ -143,6 +143,14 @@ def test_the_users_tolerance_replaces_the_measured_limits(model):
     assert tight.faults(tight.converted())
 
 
+@pytest.mark.parametrize("factor", [0, 1.05])
+def test_a_tolerance_with_only_max_abs_names_no_other_limit_or_order(model, factor):
+    graph = network(model, "logits", "fp32", tolerances={"y": {"max_abs": 1e-3}})
+    text = graph.faults({"y": graph.truth()["y"] * factor})["y"]
+    assert text.endswith("(limit 0.001)")
+    assert "inf" not in text
+
+
 @pytest.mark.parametrize("precision", ["fp32", "fp16"])
 @pytest.mark.parametrize("fill", ["-1e4", "-1e9", "-3.4e38"])
 def test_masked_logits_hide_no_fault_beside_them(model, fill, precision):
@@ -179,11 +187,11 @@ def best_boxes(model, precision, batches=1):
 
 
 @pytest.mark.parametrize("precision", ["fp16", "bf16"])
-def test_picked_rows_may_swap_within_a_sample_and_no_more(model, precision):
+def test_ranked_rows_may_swap_with_their_near_ties_and_no_more(model, precision):
     own = best_boxes(model, precision, batches=20)
     assert [faults for index in range(20) if (faults := own.faults(own.converted(index), index))] == []
     truth = own.truth()
-    assert not own.faults({name: array[:, ::-1] for name, array in truth.items()})
+    assert own.faults({name: array[:, ::-1] for name, array in truth.items()})
     assert own.faults({name: array[::-1] for name, array in truth.items()})
     assert list(own.faults(truth | {"boxes": truth["boxes"] * 1.2})) == ["boxes"]
 

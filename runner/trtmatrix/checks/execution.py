@@ -3,6 +3,7 @@
 import shutil
 
 from trtmatrix.checks.accuracy.expectation import Expectation
+from trtmatrix.checks.accuracy.stale import ALTERED, altered_inputs
 from trtmatrix.checks.rows import RowProbe, row_probes
 from trtmatrix.core.check_result import CheckResult, Figures, ended, made
 from trtmatrix.core.errors import FailureError
@@ -59,6 +60,7 @@ def _attempt(
     try:
         folder, build, _ = context.builds.build(cell, 0)
         rows = row_probes(cell, expected.checker, context.cache)
+        altered = altered_inputs(cell, expected.checker)
         shutil.rmtree(cell.results, ignore_errors=True)
         with (
             context.devices.room(cell.guessed_need, alone=alone),
@@ -70,6 +72,8 @@ def _attempt(
             for index, batch in enumerate(cell.dataset.batches):
                 runner.run(batch.inputs, cell.outputs(index))
             index, facts = None, runner.facts()
+            if altered:
+                runner.run(altered, cell.outputs(ALTERED))
             build = build or Build(seconds=runner.load_seconds)
             for name, probe in rows.items():
                 if isinstance(probe, RowProbe):

@@ -50,7 +50,7 @@ def row_probes(cell: ReadyCell, checker: OutputChecker, cache: Cache) -> dict[Pr
 
 
 def _independent_outputs(cell: ReadyCell, checker: OutputChecker, inputs: Path, count: int) -> list[str]:
-    reference = checker.references.exact(checker.graph) if checker.graph else checker.source
+    reference = checker.on_any_inputs
     if reference is None:
         return []
     among_others, moved = (tensors.mapped(reference.outputs(feed)) for feed in (cell.sample, inputs))

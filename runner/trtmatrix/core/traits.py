@@ -15,23 +15,34 @@ class Bits(NamedTuple):
     matrix_operand: int
     float16: int = 11
     bfloat16: int = 8
+    quantizer_input: int = 24
 
 
 class OutputTraits(BaseModel):
     scores: str | None = None
     """For indices from ArgMax, ArgMin or TopK: the tensor that they point into, along `axis`."""
     axis: int = 0
+    indices: str | None = None
+    lookup: list[tuple[str, str]] = []
+    """For ids that are made from those `indices`: each operator on the way, and its other operand."""
     sides: list[str] = []
     """For the result of a comparison: the two tensors that are compared."""
     selected: bool = False
     """Its rows were picked by value, so rounding may reorder, add or drop some."""
     ranked: bool = False
     """Only TopK picked them, so there are always as many."""
+    ranks: str | None = None
+    """The scores that one TopK sorted them by."""
+    quantized: bool = False
+    """A quantizer lies upstream."""
     stepwise: bool = False
     """A comparison or rounding of data lies upstream, so the smallest error can make a large step."""
     saturating: bool = False
     """It ends in a sigmoid, whose kernels promise an absolute error and not a relative one."""
     random: bool = False
+    """A random operator lies upstream."""
+    sampled: bool = False
+    """One of those draws choices, which may repeat by chance."""
     structural: bool = False
     """It follows from shapes and constants alone."""
     whole: bool = False
@@ -40,7 +51,8 @@ class OutputTraits(BaseModel):
     @property
     def deciders(self) -> list[str]:
         """The tensors that show how near each of its values is to a tie."""
-        return [self.scores] if self.scores else self.sides
+        names = (self.scores, self.indices, self.ranks, *(operand for _, operand in self.lookup))
+        return [*filter(None, names), *self.sides]
 
 
 class Traits(BaseModel):

@@ -34,6 +34,20 @@ def reroute(
     return result
 
 
+def feed_through(node: ir.Node, index: int, chain: Chain) -> ir.Value:
+    """Passes one input of one node through new nodes, and returns their result."""
+    source = node.inputs[index]
+    assert source is not None and node.graph is not None
+    nodes = chain(source)
+    for step, new in enumerate(nodes):
+        new.name = new.outputs[0].name = f"{ADDED}input{index}.{step}/{node.outputs[-1].name}"
+    result = nodes[-1].outputs[0]
+    result.type, result.shape = source.type, source.shape
+    node.graph.insert_before(node, nodes)
+    node.replace_input_with(index, result)
+    return result
+
+
 def cast_input(graph: ir.Graph, value: ir.Value, outside: ir.DataType, inside: ir.DataType) -> ir.Value:
     value.dtype = outside
     return reroute(graph, value, cast_to(inside), inside)

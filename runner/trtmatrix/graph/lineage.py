@@ -16,20 +16,16 @@ _RESHAPES = {"Identity", "Cast", "Reshape", "Squeeze", "Unsqueeze", "Flatten"}
 MOVES_DATA = _RESHAPES | {"Transpose", "Concat", "Split", "Slice", "Gather", "Expand", "Tile", "Pad"}
 _THRESHOLDS = {"Greater", "GreaterOrEqual", "Less", "LessOrEqual"}
 _COMPARES = _THRESHOLDS | {"Equal", "ArgMax", "ArgMin", "Hardmax", "MaxUnpool"}
-_STEPS = {"Floor", "Ceil", "Round", "Sign", "Mod", "ThresholdedRelu", "Shrink", "QuantizeLinear"}
+_INDICES = {("ArgMax", 0), ("ArgMin", 0), ("TopK", 1)}
+_ARITHMETIC = {"Add", "Sub", "Mul", "Div", "Mod"}
+_STEPS = {"Floor", "Ceil", "Round", "Sign", "Mod", "ThresholdedRelu", "Shrink"}
 _SELECTS = {"NonMaxSuppression", "NonZero", "Compress", "Unique", "TopK"}
 _SELECTS |= {"EfficientNMS_TRT", "BatchedNMS_TRT", "BatchedNMSDynamic_TRT"}
 # Behind these, picked rows are merged or put back in place, and their order no longer shows.
 _MERGES = {"Scatter", "ScatterElements", "ScatterND", "OneHot", "ReduceSum", "ReduceMean", "Einsum"}
-_RANDOM = {
-    "RandomNormal",
-    "RandomNormalLike",
-    "RandomUniform",
-    "RandomUniformLike",
-    "Multinomial",
-    "Bernoulli",
-}
-_QUANTIZES = {"QuantizeLinear", "DynamicQuantizeLinear"}
+NOISES = {"RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"}
+_RANDOM = NOISES | {"Multinomial", "Bernoulli"}
+QUANTIZES = {"QuantizeLinear", "DynamicQuantizeLinear"}
 _NARROW = {ir.DataType.FLOAT16: "fp16", ir.DataType.BFLOAT16: "bf16"}
 # Smaller constants are scales, bounds and sizes, which no runtime rounds.
 _FEWEST_WEIGHTS = 17
@@ -91,7 +87,7 @@ def _trace(model: ir.Model) -> Traits:
         results = {_NARROW[value.dtype] for value in node.outputs if value.dtype in _NARROW}
         traits.narrow |= bool(results) or any(value and value.dtype in _NARROW for value in node.inputs)
         traits.integer_products |= node.op_type in WEIGHTS_AT
-        if node.op_type in _QUANTIZES:
+        if node.op_type in QUANTIZES:
             traits.types.add("int8")
         elif not all(value is None or constant(value) is not None for value in node.inputs):
             traits.types |= results
@@ -110,31 +106,52 @@ def _trace_output(output: ir.Value, on_data: Callable[[ir.Node], list[ir.Value]]
     picks = [
         n for n, index in _upstream(output, lambda op: op not in _MERGES) if (n.op_type, index) != ("TopK", 0)
     ]
-    selectors = {node.op_type for node in picks if node.op_type in _SELECTS and on_data(node)}
+    selectors = {node for node in picks if node.op_type in _SELECTS and on_data(node)}
     steps = [node for node in upstream if _is_step(node) and any(map(may_be_float, on_data(node)))]
     ends = _upstream(output, lambda op: op in MOVES_DATA or op == "Mul")
     traits = OutputTraits(
         selected=bool(selectors),
-        ranked=selectors == {"TopK"},
+        ranked={node.op_type for node in selectors} == {"TopK"},
+        quantized=any(node.op_type in QUANTIZES for node in upstream),
         stepwise=bool(steps),
         saturating=any(node.op_type == "Sigmoid" for node, _ in ends),
         random=any(map(_is_random, upstream)),
+        sampled=any(_is_random(node) and node.op_type not in NOISES for node in upstream),
         structural=not any(map(_is_fed, (output, *(value for node in upstream for value in node.inputs)))),
         whole=_is_whole(output),
     )
-    value = output
-    while (node := value.producer()) and node.op_type in _RESHAPES and node.inputs[0]:
-        value = node.inputs[0]
-    if (
-        node
-        and (node.op_type, value.index()) in {("ArgMax", 0), ("ArgMin", 0), ("TopK", 1)}
-        and node.inputs[0]
-    ):
+    value, lookup = _before_lookups(output)
+    node = value.producer()
+    if node and (node.op_type, value.index()) in _INDICES and node.inputs[0]:
         traits.scores = node.inputs[0].name
         traits.axis = node.attributes.get_int("axis", -1 if node.op_type == "TopK" else 0)
-    elif node and node.op_type in _THRESHOLDS and steps == [node]:  # Behind another step, sure results flip.
-        traits.sides = [str(side.name) for side in node.inputs if side]
+        traits.indices, traits.lookup = value.name if lookup else None, lookup
+    elif node and node.op_type in _THRESHOLDS and not lookup:
+        if [step for step in steps if step.op_type not in QUANTIZES] == [node]:  # Else sure results flip.
+            traits.sides = [str(side.name) for side in node.inputs if side]
+    elif traits.ranked and len(selectors) == 1:
+        (top,) = selectors
+        if top.graph is output.graph and top.attributes.get_int("sorted") != 0:
+            traits.ranks = top.outputs[0].name
     return traits
+
+
+def _before_lookups(value: ir.Value) -> tuple[ir.Value, list[tuple[str, str]]]:
+    """Where an output starts, if it is only reshaped, looked up in a list of ids, or offset."""
+    lookup: list[tuple[str, str]] = []
+    while (node := value.producer()) and node.inputs and (first := node.inputs[0]):
+        second = node.inputs[1] if len(node.inputs) > 1 else None
+        if node.op_type in _RESHAPES:
+            value = first
+        elif second is None or may_be_float(value):
+            break
+        elif node.op_type == "Gather" and first.shape is not None and len(first.shape) == 1:
+            value, lookup = second, [("Gather", str(first.name)), *lookup]
+        elif node.op_type in _ARITHMETIC and (number := constant(second)) is not None and number.size == 1:
+            value, lookup = first, [(node.op_type, str(second.name)), *lookup]
+        else:
+            break
+    return value, lookup
 
 
 def _upstream(output: ir.Value, through: Callable[[str], bool]) -> Iterator[tuple[ir.Node, int | None]]:
@@ -190,4 +207,4 @@ def _is_step(node: ir.Node) -> bool:
         return not ir.DataType(node.attributes["to"].as_int()).is_floating_point()
     if node.op_type == "GridSample":
         return node.attributes.get_string("mode") == "nearest"
-    return node.op_type in _COMPARES | _STEPS | _SELECTS
+    return node.op_type in _COMPARES | _STEPS | _SELECTS | QUANTIZES

@@ -13,7 +13,8 @@ import onnx_ir as ir
 from trtmatrix.core.traits import SCORES_PREFIX, Bits
 from trtmatrix.graph.editor import cast_input, insert, reroute
 from trtmatrix.graph.ir_tools import direct_values, infer_types
-from trtmatrix.graph.lineage import MOVES_DATA, inexact_values, inlined, safe_to_round
+from trtmatrix.graph.lineage import MOVES_DATA, NOISES, inexact_values, inlined, safe_to_round
+from trtmatrix.graph.steps import part_equal_scores, quantizer_inputs
 
 CONTROLS = "trtmatrix/controls"
 
@@ -30,13 +31,14 @@ _END = 2**62
 
 def controls(bits: Bits, extra: int, gain: float = 1) -> list[float]:
     """The values of the `CONTROLS` input that keep `extra` more bits than these."""
-    narrow = (min(bits.float16, bits.plain), min(bits.bfloat16, bits.plain))
+    narrow = [min(kept, bits.plain) for kept in (bits.float16, bits.bfloat16, bits.quantizer_input)]
     splitters = [2.0 ** (24 - kept - extra) + 1 for kept in (bits.plain, bits.matrix_operand, *narrow)]
     return [*splitters, _SIGMOID_OFFSET / 2.0**extra, 2.0 ** (-bits.plain - 3 - extra), gain]
 
 
-UNROUNDED = [1.0, 1.0, 1.0, 1.0, 0.0, 0.0, 1.0]
-_OFFSET_CONTROLS = {"Sigmoid": 4} | dict.fromkeys(_CANCELLING, 5)
+UNROUNDED = [1.0, 1.0, 1.0, 1.0, 1.0, 0.0, 0.0, 1.0]
+_QUANTIZER_CONTROL, _SLIGHT_CONTROL = 4, 6
+_OFFSET_CONTROLS = {"Sigmoid": 5} | dict.fromkeys(_CANCELLING, _SLIGHT_CONTROL)
 
 
 def widen(model: ir.Model) -> dict[ir.Value, ir.DataType]:
@@ -87,7 +89,8 @@ def round_on_demand(model: ir.Model, scores: Iterable[str], with_gain: bool = Fa
     """Rounds data and weights to as many bits as the new `CONTROLS` input says, and exposes `scores`.
 
     Veltkamp's splitting leaves exact values alone, masks and small whole numbers among them, and has
-    FP32's range at any width. `with_gain` is slower, and multiplies each error by the last control.
+    FP32's range at any width. `with_gain` is slower. It multiplies each error by the last control, and
+    parts equal scores, which runtimes put in any order.
     """
     graph = model.graph
     opset = graph.opset_imports.setdefault("", 13)
@@ -98,14 +101,16 @@ def round_on_demand(model: ir.Model, scores: Iterable[str], with_gain: bool = Fa
         graph.append(copy)
         graph.outputs.append(copy.outputs[0])
     rounded = _to_round(model)
+    quantized = quantizer_inputs(model)
     control = ir.val(CONTROLS, _FLOAT, [len(UNROUNDED)])
     graph.inputs.append(control)
     header = [_constant(np.int64(index)) for index in range(len(UNROUNDED))]
     knobs = [ir.node("Gather", [control, index.outputs[0]]) for index in header]
     bounds = [_constant(np.float32(bound)) for bound in (-1e30, 1e30)]
-    for value, scope in rounded.items():
+    for value, scope in (rounded | quantized).items():
         operand = any(node.op_type in _MATRIX for node in value.consumers())
         kind = 2 + _NARROW.index(narrow[value]) if value in narrow else int(operand)
+        kind = _QUANTIZER_CONTROL if value in quantized else kind
 
         def split(x: ir.Value, splitter: ir.Value = knobs[kind].outputs[0]) -> list[ir.Node]:
             if opset >= 11:
@@ -126,7 +131,19 @@ def round_on_demand(model: ir.Model, scores: Iterable[str], with_gain: bool = Fa
         if producer is not None and producer.op_type in _OFFSET_CONTROLS:
             offset = knobs[_OFFSET_CONTROLS[producer.op_type]].outputs[0]
             reroute(scope, result, partial(_add, offset))
+    if with_gain and opset >= 11:
+        part_equal_scores(graph, *(knobs[at].outputs[0] for at in (0, _SLIGHT_CONTROL, -1)))
     insert(graph, [*header, *knobs, *bounds])
+
+
+def shift_noise(model: ir.Model, by: float) -> None:
+    """Moves every random operator's values far away. An output that stays as it is takes none of them."""
+    widen(model)
+    for node in model.graph.all_nodes():
+        if node.op_type in NOISES:
+            bounds = {"mean": by} if "Normal" in node.op_type else {"low": by, "high": by + 1}
+            for name, bound in bounds.items():
+                node.attributes[name] = ir.AttrFloat32(name, bound)
 
 
 def roll_picks(model: ir.Model) -> None:

@@ -11,6 +11,7 @@ from trtmatrix.core.arrays import Array
 
 _CHUNK = 1 << 15
 _RESIDENT_CHUNKS = 128
+_MOST_SAMPLED = 1 << 17
 # Masked logits are "minus infinity" in whichever way the precision can write it. They are set aside, or
 # they would hide every error beside them.
 _MASKED, _FP16_MASKS = -1e8, (-7e4, -1e4)
@@ -64,6 +65,11 @@ class Difference:
     @property
     def rms(self) -> float:
         return math.sqrt(self.squared_error / max(self.elements, 1))
+
+    @property
+    def size(self) -> float:
+        """The truth's root mean square, or 1 if that is zero."""
+        return math.sqrt(self.squared_truth / max(self.elements, 1)) or 1
 
     @property
     def severity(self) -> tuple[bool, bool, float]:
@@ -124,6 +130,18 @@ def chunks(*arrays: Array) -> Iterator[tuple[int, list[Array]]]:
             for array in arrays:
                 if isinstance(array.base, mmap.mmap):
                     array.base.madvise(mmap.MADV_DONTNEED)
+
+
+def sampled(*arrays: Array) -> tuple[Array, list[Array]]:
+    """Flat indices, and each array's values there in float64: all of them, or a fair share of very many."""
+    share, random = _MOST_SAMPLED / max(arrays[0].size, 1), np.random.default_rng(0)
+    indices, values = [np.zeros(0, np.int64)], [[np.zeros(0) for _ in arrays]]
+    for start, pieces in chunks(*arrays):
+        size = pieces[0].size
+        at = np.arange(size) if share >= 1 else np.unique(random.integers(size, size=math.ceil(size * share)))
+        indices.append(start + at)
+        values.append([piece[at] for piece in pieces])
+    return np.concatenate(indices), [np.concatenate(pieces) for pieces in zip(*values, strict=True)]
 
 
 def is_defined(truth: Array) -> Array:

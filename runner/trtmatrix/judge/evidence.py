@@ -11,6 +11,8 @@ from trtmatrix.worker.tensors import Tensors
 
 # A largest error scatters more than an average does.
 _PEAK_MARGIN = 1.5
+# No limit is closer to the noise than this, however far the output has strayed.
+_LEAST_MARGIN = 3
 COARSEST_COUNTED = 2.0**-3
 """A run of a smaller scale shows only that there is a tie nearby, not how many may flip."""
 
@@ -57,6 +59,11 @@ class Evidence:
     def traits_of(self, name: str) -> OutputTraits:
         return self.traits.get(name) or OutputTraits()
 
+    def level_of(self, name: str) -> Level:
+        """Quantizers loosen only what lies behind them."""
+        spared = self.has_quantizers and name in self.traits and not self.traits[name].quantized
+        return self.level.arithmetic if spared and self.level.arithmetic else self.level
+
     def comparable(self, name: str) -> list[RoundedRun]:
         """The runs in which rounding left this tensor's shape alone."""
         if name not in self.unrounded:
@@ -71,20 +78,27 @@ class Evidence:
             for name, array in self.unrounded.items()
         }
 
+    def moved(self, name: str) -> float:
+        """The relative L2 by which rounding was seen to move a tensor. Nothing is scaled up."""
+        weigh, noise = self.level_of(name).weigh, self.noise.get(name, [])
+        sizes = (moved.rel_l2 * min(weigh(scale), 1) for moved, scale in noise if moved.squared_truth)
+        return max(sizes, default=0)
+
     def limits(self, name: str, largest_truth: float) -> Limits:
         given = self.tolerances.get(name)
         if given and (given.rel_l2 is not None or given.max_abs is not None):
             unlimited = float("inf")
             return Limits(*(unlimited if limit is None else limit for limit in (given.rel_l2, given.max_abs)))
-        level, noise = self.level, self.noise.get(name, [])
-        floor = level.floor if self.rounded else level.assumed
+        level = self.level_of(name)
+        noise = [(moved, level.weigh(scale)) for moved, scale in self.noise.get(name, [])]
+        floor = level.floor if noise else level.assumed
         rel_l2 = max((moved.rel_l2 * scale for moved, scale in noise), default=0)
         max_abs = max((moved.max_abs * scale for moved, scale in noise), default=0)
         mean_rel = max((moved.mean_rel * scale for moved, scale in noise), default=0)
         peak = _PEAK_MARGIN * max(level.margin * max_abs, floor * largest_truth)
         sigmoid = FP32.sigmoid if self.traits_of(name).saturating else 0
         return Limits(
-            rel_l2=min(max(level.margin * rel_l2, floor), MOST_REL_L2),
+            rel_l2=max(min(max(level.margin * rel_l2, floor), MOST_REL_L2), _LEAST_MARGIN * self.moved(name)),
             max_abs=peak,
             noise_rel_l2=rel_l2,
             mean_rel=max(2 * mean_rel, floor),

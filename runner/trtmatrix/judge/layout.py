@@ -9,6 +9,8 @@ from trtmatrix.core.arrays import Array
 
 _SAMPLED = 4096
 _MOST_AXES = 5
+# Whatever the limit, values that are further off than this are not called right.
+_FURTHEST_RIGHT = 0.1
 _KNOWN = {(0, 2, 3, 1): "NHWC instead of NCHW", (0, 3, 1, 2): "NCHW instead of NHWC"}
 
 
@@ -17,10 +19,17 @@ def misarrangement(got: Array, truth: Array, rel_l2: float) -> str:
     if got.size != truth.size or not got.size or truth.ndim > _MOST_AXES:
         return ""
     picks = np.random.default_rng(0).integers(got.size, size=_SAMPLED)
-    flat = got.reshape(-1)
-    for remark, arranged, right in _arrangements(flat, truth, got.shape != truth.shape):
+    flat, rel_l2 = got.reshape(-1), min(rel_l2, _FURTHEST_RIGHT)
+
+    def distance(arranged: Array, right: Array) -> float:
         ours, theirs = (side.flat[picks].astype(np.float64) for side in (arranged, right))
-        if theirs.std() and np.linalg.norm(ours - theirs) <= rel_l2 * np.linalg.norm(theirs):
+        return float(np.linalg.norm(ours - theirs) / np.linalg.norm(theirs)) if theirs.std() else np.inf
+
+    reshaped = got.shape != truth.shape
+    # Another order must also fit far better than the one that they came in.
+    within = rel_l2 if reshaped else min(rel_l2, distance(flat, truth) / 2)
+    for remark, arranged, right in _arrangements(flat, truth, reshaped):
+        if distance(arranged, right) <= within:
             return f"; the values are right but {remark}"
     return ""
 

@@ -1,6 +1,7 @@
 """Task metrics. Each scores one batch as a sum and a count, and higher is better."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +16,7 @@ from trtmatrix.worker.tensors import Tensors
 _SAME_BOX_IOU = 0.5
 # The share of a metric that rounding may cost, where the user has named no limit.
 _DROP = {"FP32": 0.001, "TF32": 0.01, "FP16": 0.01, "BF16": 0.03, "quantized": 0.03}
+_MOST_DROP = 0.1
 
 
 @dataclass(frozen=True)
@@ -36,14 +38,27 @@ def title(metric: Metric) -> str:
     return metric.function or {"cosine": "embedding cosine", "detections": "matched detections"}[metric.kind]
 
 
-def allowed_drop(metric: Metric, level: Level, reference: Score) -> float:
-    if metric.max_drop is not None:
-        return metric.max_drop
+def allowed_drop(metric: Metric, level: Level, reference: Score, unsettled: bool) -> float:
+    """What the runtime may lose. `unsettled`: the metric reads an output that rounding or chance decides."""
+    if unsettled:
+        return _MOST_DROP * (abs(reference.value) or 1)
     drop = _DROP[level.name]
     if metric.kind in ("cosine", "python") or not reference.count:
         return drop * abs(reference.value)
     # Whole samples flip at near ties, so a small data set needs room for a few.
     return drop + math.floor(1 + 3 * math.sqrt(drop * reference.count)) / reference.count
+
+
+def most_drop(reference: Score) -> float:
+    """What may be lost in all: ten points, or a tenth of a metric that is not a share."""
+    return _MOST_DROP * max(1, abs(reference.value))
+
+
+def outputs_scored(metric: Metric, outputs: Sequence[str]) -> set[str]:
+    """A function gets them all, unless it names one."""
+    if metric.kind == "python" and not metric.output:
+        return set(outputs)
+    return {metric.output or outputs[0]} | outputs_read_as_sets(metric, outputs[0])
 
 
 def outputs_read_as_sets(metric: Metric, first_output: str) -> set[str]:
@@ -56,6 +71,8 @@ def score(metric: Metric, output: str, got: Tensors, truth: Tensors, labels: Arr
     if metric.kind == "detections":
         return _detections(metric, output, got, truth)
     found, right = np.asarray(got[output]), np.asarray(truth[output])
+    if found.shape != right.shape:
+        return Score(0, math.prod(right.shape[:-1]))
     if metric.kind == "cosine":
         found, right = (side.reshape(-1, right.shape[-1]).astype(np.float64) for side in (found, right))
         norms = np.linalg.norm(found, axis=1) * np.linalg.norm(right, axis=1)

@@ -1,62 +1,72 @@
 """Decides whether one batch's outputs are right."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from trtmatrix.core.arrays import Array
-from trtmatrix.core.results import FindingKind
-from trtmatrix.judge import selections, ties
-from trtmatrix.judge.difference import Difference, chunks, difference, is_defined, is_float
+from trtmatrix.judge import patterns, selections, sensitivity, ties
+from trtmatrix.judge.astray import astray
+from trtmatrix.judge.difference import Difference, chunks, difference, is_float
 from trtmatrix.judge.evidence import COARSEST_COUNTED, Evidence
+from trtmatrix.judge.fault import Fault
 from trtmatrix.judge.layout import misarrangement
-from trtmatrix.judge.levels import FP32, MOST_REL_L2
-from trtmatrix.judge.slices import Slices
+from trtmatrix.judge.sets import SetMatch
 from trtmatrix.worker.tensors import FLOAT_POISON, INTEGER_POISON, Tensors
-
-# An element is astray when its error is this many times what rounding does to that very element.
-_ASTRAY = 40
-_SHARE_ASTRAY = 0.02
-# Behind quantizers the measure is whole flipped steps, which no runtime exceeds by much.
-_ASTRAY_IN_STEPS = 10
-# Relative L2 up to which integers are quantities that moved, and not other labels.
-_SLIGHT = 0.1
 
 
 @dataclass(frozen=True)
-class Fault:
-    kind: FindingKind
-    text: str
-    """Completes "Output X ..."."""
-    element: int | None = None
+class Assessment:
+    """By output name. The texts complete "Rounding alone ..."."""
+
+    faults: dict[str, Fault] = field(default_factory=dict)
+    excused: dict[str, str] = field(default_factory=dict)
+    """They are far off, and rounding may have done it."""
 
 
-def faults(got: Tensors, evidence: Evidence) -> dict[str, Fault]:
-    """By output name. Empty when all are right."""
-    found = {}
+def assess(got: Tensors, evidence: Evidence) -> Assessment:
+    found = Assessment()
     # Where rows change places, the noise of single elements says nothing, so the match alone decides.
     sets = selections.match_rows(got, evidence)
     for name, truth in evidence.truth.items():
         if name not in got:
-            found[name] = Fault("inaccurate", "is missing")
-        elif rows := sets.get(name):
-            if fault := _non_finite(got[name], truth) or _set_fault(name, got[name], truth, rows, evidence):
-                found[name] = fault
-        elif (flips := ties.sure_flips(name, got[name], evidence)) is not None:
-            if flips.size:
-                text = f"differs in {flips.size} of {truth.size} values that are not near the threshold"
-                fault = Fault(
-                    "inaccurate",
-                    text + _unwritten(got[name]) + misarrangement(got[name], truth, 0),
-                    int(flips[0]),
-                )
-                found[name] = _non_finite(got[name], truth) or fault
-        elif fault := _fault(name, got[name], truth, evidence):
-            is_index = evidence.traits_of(name).scores and name not in evidence.tolerances
-            if not (is_index and ties.points_at_equal_scores(name, got[name], evidence)):
-                found[name] = fault
+            found.faults[name] = Fault("inaccurate", "is missing")
+            continue
+        if rows := sets.get(name):
+            fault = _non_finite(got[name], truth) or _set_fault(name, got[name], rows, evidence)
+            excuse = "changes which rows it picks" if rows.excused else None
+        else:
+            fault = _fault_in_place(name, got[name], evidence)
+            excuse = sensitivity.reshapes(name, got[name], evidence) if fault else None
+        if excuse:
+            fault = _non_finite(got[name], truth) or fault
+        if fault and excuse and fault.kind == "inaccurate":
+            found.excused[name] = excuse
+        elif fault:
+            found.faults[name] = fault
+        elif name not in sets and (excuse := sensitivity.decides(name, got[name], evidence)):
+            found.excused[name] = excuse
     return found
+
+
+def faults(got: Tensors, evidence: Evidence) -> dict[str, Fault]:
+    """By output name. Empty when none is shown to be wrong."""
+    return assess(got, evidence).faults
+
+
+def _fault_in_place(name: str, got: Array, evidence: Evidence) -> Fault | None:
+    truth = evidence.truth[name]
+    if (flips := ties.sure_flips(name, got, evidence)) is not None:
+        if flips.size:
+            text = f"differs in {flips.size} of {truth.size} values that are not near the threshold"
+            text += _unwritten(got) + misarrangement(got, truth, 0)
+            return _non_finite(got, truth) or Fault("inaccurate", text, int(flips[0]))
+        if not evidence.level_of(name).quantized:  # There much counts as near, so the flips are counted too.
+            return None
+    fault = _fault(name, got, truth, evidence)
+    is_index = evidence.traits_of(name).scores and name not in evidence.tolerances
+    return None if fault and is_index and ties.points_at_equal_scores(name, got, evidence) else fault
 
 
 def _non_finite(got: Array, truth: Array) -> Fault | None:
@@ -65,18 +75,19 @@ def _non_finite(got: Array, truth: Array) -> Fault | None:
     return Fault("non-finite", f"has values that are NaN or infinite{_unwritten(got)}")
 
 
-def _set_fault(
-    name: str, got: Array, truth: Array, rows: selections.SetMatch, evidence: Evidence
-) -> Fault | None:
-    if rows.passed or (
-        got.shape == truth.shape and np.allclose(got, truth, evidence.level.floor * is_float(truth), 0)
-    ):
+def _set_fault(name: str, got: Array, rows: SetMatch, evidence: Evidence) -> Fault | None:
+    truth, floor = evidence.truth[name], evidence.level_of(name).floor
+    if name in rows.shifted:
+        return Fault("inaccurate", f"is off by {rows.shifted[name]} in most of its rows")
+    if rows.passed or (got.shape == truth.shape and np.allclose(got, truth, floor * is_float(truth), 0)):
         # Another output may be what parted the rows. One that is right in its place is not blamed.
         return None
+    if not rows.counts_fit:
+        return Fault("inaccurate", "counts other rows than it has")
     text = f"does not match as a set: {rows.unmatched} of both sides' {rows.rows} rows lack a partner"
-    return Fault(
-        "inaccurate", f"{text} (limit {rows.allowed})" if rows.counts_fit else "counts other rows than it has"
-    )
+    if rows.unmatched > rows.allowed:
+        return Fault("inaccurate", f"{text} (limit {rows.allowed})")
+    return Fault("inaccurate", f"{text}, {rows.unexplained} of them far from any tie")
 
 
 def _fault(name: str, got: Array, truth: Array, evidence: Evidence) -> Fault | None:
@@ -96,13 +107,23 @@ def _fault(name: str, got: Array, truth: Array, evidence: Evidence) -> Fault | N
     limits = evidence.limits(name, error.largest_truth)
     if limits.exceeded_by(error):
         text = (
-            f"is off by {error.rel_l2:.2g} in relative L2 (limit {limits.rel_l2:.2g}) "
-            f"and by up to {error.max_abs:.2g} (limit {limits.max_abs:.2g})"
+            f"is off by {error.rel_l2:.2g} in relative L2{_limit(limits.rel_l2)} "
+            f"and by up to {error.max_abs:.2g}{_limit(limits.max_abs)}"
         )
         return Fault("inaccurate", text + misarrangement(got, truth, limits.rel_l2), error.worst)
     if name in evidence.tolerances or error.max_abs <= limits.negligible:
         return None
-    return _astray(name, got, truth, error, evidence)
+    if evidence.moved(name) > sensitivity.MOST_NOISE:
+        return None
+    if fault := astray(name, got, error, evidence):
+        return fault
+    if not (sample := patterns.sample_of(name, got, evidence)):
+        return None
+    return patterns.wrong_gain(name, sample, evidence) or patterns.wrong_part(name, sample, evidence)
+
+
+def _limit(limit: float) -> str:
+    return f" (limit {limit:.2g})" if math.isfinite(limit) else ""
 
 
 def _integer_fault(
@@ -124,69 +145,14 @@ def _integer_fault(
         )
         flips = max(seen, default=0)
         # Counts and pixels may all move a little. Only where the probes move them all is that no fault.
-        allowed = max(min(2 * flips, math.ceil(error.elements / 2)), flips if error.rel_l2 < _SLIGHT else 0)
+        slight = error.rel_l2 < sensitivity.SLIGHT
+        allowed = max(min(2 * flips, math.ceil(error.elements / 2)), flips if slight else 0)
+        allowed = 2 * flips if sensitivity.decides(name, got, evidence) else allowed
         step = 2 * max((moved.max_abs for moved, _ in noise), default=0)
     if error.mismatches <= allowed and error.max_abs <= step:
         return None
     text = f"differs in {error.mismatches} of {error.elements} values"
     return Fault("inaccurate", text + _unwritten(got) + misarrangement(got, truth, 0), error.worst)
-
-
-def _astray(name: str, got: Array, truth: Array, error: Difference, evidence: Evidence) -> Fault | None:
-    """Finds errors in small values, such as probabilities, that large neighbours hide from the norms."""
-    runs = evidence.comparable(name) if name in evidence.unrounded else []
-    if runs and evidence.unrounded[name].shape != truth.shape:
-        return None
-    quantized, stepwise = evidence.level.quantized, evidence.traits_of(name).stepwise
-    if quantized and not (runs and evidence.has_quantizers):
-        return None
-    if not runs and not (truth.min() >= 0 and error.largest_truth <= 1):
-        return None  # Without probes, only probabilities are known to have a relative error.
-    typical = max((moved.rms * scale for moved, scale in evidence.noise.get(name, [])), default=0)
-    unit = (evidence.level.floor if runs else evidence.level.assumed / 10) / 4
-    resolution = max(
-        evidence.level.sigmoid if evidence.traits_of(name).saturating else evidence.level.smallest,
-        FP32.sigmoid * _cancellation_scale(truth, error.largest_truth, evidence.traits_of(name).saturating),
-    )
-    count, worst, worst_at = 0, 0.0, 0
-    slices = Slices(truth.shape if quantized or not stepwise else ())
-    probes = [evidence.unrounded[name], *(run.outputs[name] for run in runs)] if runs else []
-    with np.errstate(all="ignore"):
-        for start, pieces in chunks(got, truth, *probes):
-            value, right, *rounded = (piece.astype(np.float32, copy=False) for piece in pieces)
-            noise = np.zeros_like(right)
-            for run, piece in zip(runs, rounded[1:], strict=True):
-                np.fmax(noise, np.abs(piece - rounded[0]) * (1 if quantized else run.scale), out=noise)
-            # Where rounding moved nothing, as behind a ReLU, it could have moved as much as elsewhere.
-            noise = np.maximum(np.where(noise > 0, noise, typical), unit * np.abs(right))
-            times = np.where(is_defined(right), (np.abs(value - right) - resolution) / (noise + 1e-37), 0)
-            if quantized:
-                times[np.abs(value - right) <= MOST_REL_L2 * np.abs(right)] = 0
-            astray = np.flatnonzero(times > (_ASTRAY_IN_STEPS if quantized else _ASTRAY))
-            count += astray.size
-            slices.add(start + astray)
-            if (most := float(times.max())) > worst:
-                worst, worst_at = most, start + int(times.argmax())
-    many = count >= max(2, _SHARE_ASTRAY * error.elements)
-    # The more elements there are, the further the luckiest one strays by chance.
-    one = worst > _ASTRAY * math.sqrt(error.elements) and not stepwise
-    if not (slices.any_wrong() or ((many or one) and not quantized)):
-        return None
-    relative = abs(float(got.flat[worst_at]) / float(truth.flat[worst_at]) - 1) if truth.flat[worst_at] else 1
-    size = f"{relative:.0%} of" if relative < 10 else f"{relative:.2g} times"
-    text = (
-        f"has {count} of {error.elements} values far beyond what {evidence.level.name} rounding does to "
-        f"them, the worst by {size} its size, although no error is above {error.max_abs:.2g}"
-    )
-    return Fault("inaccurate", text, worst_at)
-
-
-def _cancellation_scale(truth: Array, largest: float, saturating: bool) -> float:
-    """Inside an operator, where no probe looks, a small value can be a difference of numbers this large."""
-    if saturating:
-        return 1
-    signed = any((piece < 0).any() for _, (piece,) in chunks(truth))
-    return max(largest * (8 if signed else 1), min(1000 * largest, 1))
 
 
 def _unwritten(got: Array) -> str:

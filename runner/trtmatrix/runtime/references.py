@@ -11,9 +11,10 @@ import onnx_ir as ir
 from trtmatrix.config.settings import Environment
 from trtmatrix.core.threads import once
 from trtmatrix.core.traits import Traits
-from trtmatrix.graph import editor, integers, lineage, rounding
+from trtmatrix.graph import editor, integers, lineage, rounding, steps
+from trtmatrix.graph.convert.int8 import to_int8
 from trtmatrix.graph.lineage import traits_of
-from trtmatrix.graph.staged import Graph
+from trtmatrix.graph.staged import Dataset, Graph
 from trtmatrix.graph.staging import derive_graph
 from trtmatrix.prepare.tensorflow import TENSORFLOW_REFERENCE
 from trtmatrix.runtime.deadline import Deadline
@@ -36,7 +37,9 @@ _ENVIRONMENTS = {
     ONNX_REFERENCE: (_HOST, "onnx-reference"),
 }
 # A cached result is only as good as the code that derived its graph.
-_DERIVATION = [content_digest(Path(str(module.__file__))) for module in (rounding, lineage, editor, integers)]
+_DERIVATION = [
+    content_digest(Path(str(module.__file__))) for module in (rounding, steps, lineage, editor, integers)
+]
 
 
 @dataclass(frozen=True)
@@ -83,6 +86,18 @@ class References:
     @once
     def rolled(self, graph: Graph) -> Evaluator:
         return self._derived(graph, "rolled", rounding.roll_picks)
+
+    @once
+    def with_noise_shifted(self, graph: Graph, by: float) -> Evaluator:
+        return self._derived(graph, f"noise shifted by {by}", lambda model: rounding.shift_noise(model, by))
+
+    def int8(self, graph: Graph, data: Dataset, *, every_layer: bool = False) -> Graph:
+        """Quantized in another way than a cell's, to compare with. Raises ConversionError."""
+
+        def convert(model: ir.Model) -> None:
+            to_int8(model, graph.path.parent, data, every_layer)
+
+        return derive_graph(graph, self.cache, ("int8", data.digest, every_layer), convert)
 
     @once
     def tensorflow(self, saved_model: Path) -> Evaluator:

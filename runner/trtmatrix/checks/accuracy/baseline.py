@@ -1,13 +1,18 @@
 """Compares cells' outputs with each other, beyond comparing each with the reference."""
 
+import math
+
+from trtmatrix.checks.accuracy.steps import FAR_WORSE, not_from_steps
 from trtmatrix.checks.checked import CheckedCell
 from trtmatrix.core.check_result import CheckResult, Figures, made, not_applicable
 from trtmatrix.core.results import Finding, OutputAccuracy
 from trtmatrix.judge.difference import Difference, differences, finite, total
+from trtmatrix.judge.levels import FP32
 
 # Within its limit, an output still fails when it is this many times further off than the baseline's and
 # than plain rounding is. Errors of a few elements scatter too widely for that.
 _WORSE_THAN_BASELINE, _WORSE_THAN_ROUNDING, _FEWEST_ELEMENTS = 4, 4, 256
+_FEWEST_ON_A_CPU = 16
 
 
 def check_against_baseline(cell: CheckedCell, baseline: CheckedCell) -> CheckResult:
@@ -15,31 +20,57 @@ def check_against_baseline(cell: CheckedCell, baseline: CheckedCell) -> CheckRes
     if not (accuracy and earlier):
         return not_applicable("baseline", "there is no reference to measure either against")
     apart, outputs, findings = apart_from(cell, baseline), [], []
+    changed = [
+        o.name for o in accuracy.outputs if o.passed and (not (d := apart.get(o.name)) or any(d.severity))
+    ]
+    index, unexplained = not_from_steps(cell, baseline, changed)
     for output, before in zip(accuracy.outputs, earlier.outputs, strict=True):
         if (distance := apart.get(output.name)) and output.rel_l2 is not None:
             output = output.replace(baseline_rel_l2=finite(distance.rel_l2))
-        if bound := _exceeded_bound(cell, output, before):
-            noise = cell.limits[output.name].noise_rel_l2
-            message = (
-                f"Output '{output.name}' is off by {output.rel_l2:.2g} in relative L2, where {cell.baseline} "
-                f"is off by {before.rel_l2:.2g} and rounding explains {noise:.2g}."
+        text = None
+        if exceeded := _exceeded_bound(cell, baseline, output, before):
+            bound, noise = exceeded
+            text = (
+                f"is off by {output.rel_l2:.2g} in relative L2, where {cell.baseline} is off by "
+                f"{before.rel_l2:.2g} and rounding explains {noise:.2g}"
             )
+            output = output.replace(limit_rel_l2=bound)
+        elif fault := unexplained.get(output.name):
+            batch = cell.ready.dataset.batches[index].name
+            text = (
+                f"{fault.text}. It shows in {batch}, where {cell.baseline} is far closer to the right result"
+            )
+        if text:
+            message = f"Output '{output.name}' {text}."
             findings.append(Finding(kind="inaccurate", severity="fail", message=message, output=output.name))
-            output = output.replace(passed=False, limit_rel_l2=bound)
+            output = output.replace(passed=False)
         outputs.append(output)
-    figures = Figures(accuracy=accuracy.replace(outputs=outputs))
+    failing = index if unexplained and cell.figures.failing_batch is None else None
+    figures = Figures(accuracy=accuracy.replace(outputs=outputs), failing_batch=failing)
     return CheckResult(check=made("baseline", accuracy.samples), figures=figures, findings=findings)
 
 
-def _exceeded_bound(cell: CheckedCell, output: OutputAccuracy, before: OutputAccuracy) -> float | None:
-    traits = cell.expected.original.traits.outputs.get(output.name)
-    if output.name in cell.ready.plan.model.tolerances or traits is None or traits.stepwise:
+def _exceeded_bound(
+    cell: CheckedCell, baseline: CheckedCell, output: OutputAccuracy, before: OutputAccuracy
+) -> tuple[float, float] | None:
+    """The bound, and the noise that it rests on."""
+    checker, name = cell.expected.checker, output.name
+    traits = cell.expected.original.traits.outputs.get(name)
+    if name in checker.tolerances or traits is None or traits.stepwise:
         return None
-    if not (output.passed and output.rel_l2 and before.rel_l2 and output.elements >= _FEWEST_ELEMENTS):
+    if not (output.passed and output.rel_l2) or before.rel_l2 is None:
         return None
-    noise, floor = cell.limits[output.name].noise_rel_l2, cell.expected.checker.level.floor
-    bound = max(_WORSE_THAN_BASELINE * before.rel_l2, _WORSE_THAN_ROUNDING * noise, floor)
-    return bound if noise and output.rel_l2 > bound else None
+    level, noise = checker.level, cell.limits[name].noise_rel_l2
+    if checker.quantized:  # Quantizing more layers than the baseline did is no excuse.
+        noise = min(noise, baseline.limits[name].noise_rel_l2)
+    bounds = []
+    if output.elements >= _FEWEST_ELEMENTS:
+        bounds.append(max(_WORSE_THAN_BASELINE * before.rel_l2, _WORSE_THAN_ROUNDING * noise))
+    # The probes allow for tensor cores. A CPU's FP32 stays far within them.
+    if level is FP32 and not cell.ready.plan.environment.on_gpu and output.elements >= _FEWEST_ON_A_CPU:
+        bounds.append(max(FAR_WORSE * before.rel_l2, noise))
+    bound = max(min(bounds, default=math.inf), level.floor)
+    return (bound, noise) if noise and output.rel_l2 > bound else None
 
 
 def apart_from(cell: CheckedCell, other: CheckedCell) -> dict[str, Difference | None]:

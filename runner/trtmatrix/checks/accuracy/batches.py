@@ -7,9 +7,10 @@ from enum import IntEnum
 from statistics import median
 
 from trtmatrix.checks.accuracy.checker import OutputChecker
-from trtmatrix.judge.difference import Differences
+from trtmatrix.judge.difference import Difference, Differences, total
 from trtmatrix.judge.evidence import Evidence, Limits
-from trtmatrix.judge.outputs import Fault
+from trtmatrix.judge.fault import Fault
+from trtmatrix.judge.sensitivity import MOST_NOISE
 from trtmatrix.runtime.ready import ReadyCell
 
 
@@ -34,23 +35,29 @@ class Looks:
     limits: dict[str, Limits] = field(default_factory=dict)
     faults: dict[str, Fault] = field(default_factory=dict)
     batch: int = 0
+    unsettled: dict[str, str] = field(default_factory=dict)
+    """The outputs that rounding decides in some batch, and what it does to each."""
 
 
 def look_closer(cell: ReadyCell, checker: OutputChecker, judged: list[Differences]) -> Looks:
     """Judges the first batch on its own evidence, then those that its limits do not cover, worst first."""
-    looks, seen = Looks(), set()
+    looks, seen = Looks(), set[int]()
+    whole = {name: total(filter(None, (batch[name] for batch in judged))) for name in judged[0]}
 
     def is_wrong(index: int) -> bool:
         seen.add(index)
-        looks.faults, evidence = checker.judge(cell.dataset.batches[index], cell.got(index))
-        looks.batch = index if looks.faults else 0
+        found, evidence = checker.assess(cell.dataset.batches[index], cell.got(index))
+        looks.faults, looks.batch = found.faults, index if found.faults else 0
+        for name, why in found.excused.items():
+            if evidence.traits_of(name).selected or not _is_near_zero(judged[index][name], whole[name]):
+                looks.unsettled[name] = why
         _widen(looks, evidence, judged[index])
         return bool(looks.faults)
 
     if is_wrong(0):
         return looks
     traits, taken = checker.traits.outputs, Counter[_Doubt]()
-    stepwise = {name for name, output in traits.items() if output.stepwise}
+    stepwise = {name for name, output in traits.items() if output.stepwise} | looks.unsettled.keys()
     for index in sorted(
         range(1, len(judged)), key=lambda i: _doubt(judged[i], looks.limits, stepwise), reverse=True
     ):
@@ -62,6 +69,11 @@ def look_closer(cell: ReadyCell, checker: OutputChecker, judged: list[Difference
     outliers = [index for index in _outliers(judged, checker.level.floor) if index not in seen]
     any(map(is_wrong, outliers[:_MOST_OUTLIERS]))
     return looks
+
+
+def _is_near_zero(error: Difference | None, whole: Difference) -> bool:
+    """Whether the error is large only because this batch's values are small."""
+    return error is not None and not error.mismatches and error.rms <= MOST_NOISE * whole.size
 
 
 def _outliers(judged: list[Differences], floor: float) -> list[int]:

@@ -9,13 +9,14 @@ from trtmatrix.checks.accuracy.checker import OutputChecker
 from trtmatrix.checks.accuracy.expectation import Expectation
 from trtmatrix.checks.accuracy.losses import blame, separate_losses
 from trtmatrix.checks.accuracy.metrics import judge_metric
+from trtmatrix.checks.accuracy.proof import why_unproven
+from trtmatrix.checks.accuracy.stale import stale_outputs
 from trtmatrix.core.arrays import Array
 from trtmatrix.core.check_result import CheckResult, Figures, made, missed
 from trtmatrix.core.results import Accuracy, Finding, OutputAccuracy
 from trtmatrix.judge.difference import Difference, Differences, chunks, differences, finite, is_float, total
 from trtmatrix.judge.evidence import Limits
-from trtmatrix.judge.outputs import Fault
-from trtmatrix.judge.proof import unproven
+from trtmatrix.judge.fault import Fault
 from trtmatrix.runtime.evaluator import NoReferenceError
 from trtmatrix.runtime.ready import ReadyCell
 
@@ -52,17 +53,19 @@ def _judge(cell: ReadyCell, expected: Expectation) -> tuple[CheckResult, dict[st
     looks = look_closer(
         cell, expected.checker, errors_against(expected.checker) if expected.quantized else overall
     )
+    looks.faults = looks.faults or stale_outputs(cell, expected.checker)
     outputs = [
         _summarise(cell, expected, spec.name, [batch[spec.name] for batch in overall], looks)
         for spec in cell.model.outputs
         if spec.name in overall[0]
     ]
     findings = [_finding(cell, expected, name, fault, looks.batch) for name, fault in looks.faults.items()]
-    outputs, losses = separate_losses(cell, expected, outputs, looks.batch)
-    scored = []
-    if not any(output.non_finite for output in outputs) and _can_be_scored(cell, expected, overall):
-        scored = [judge_metric(cell, expected, metric) for metric in cell.plan.model.scored_by]
-    samples = sum(batch.rows or batch.size for batch in batches)
+    outputs, losses = separate_losses(cell, expected, outputs, looks)
+    scored, unjudged = [], {*looks.unsettled, *expected.original.ignored}
+    if not any(output.non_finite for output in outputs) and _can_be_scored(cell, expected, overall, looks):
+        scored = [judge_metric(cell, expected, metric, unjudged) for metric in cell.plan.model.scored_by]
+    doubt = why_unproven(cell, expected.checker, looks, overall, cell.plan.model.scored_by if scored else ())
+    samples = sum(batch.rows or batch.size or 1 for batch in batches)
     accuracy = Accuracy(
         against=expected.against,
         corrected_at=list(expected.corrected_at),
@@ -71,7 +74,7 @@ def _judge(cell: ReadyCell, expected: Expectation) -> tuple[CheckResult, dict[st
         metrics=[metric for metric, _ in scored],
     )
     result = CheckResult(
-        check=made("accuracy", samples, unless=_nothing_to_judge(cell, expected, overall)),
+        check=made("accuracy", samples, unless=doubt),
         figures=Figures(accuracy=accuracy, failing_batch=looks.batch if looks.faults else None),
         findings=[*findings, *losses, *(finding for _, finding in scored if finding)],
     )
@@ -117,24 +120,9 @@ def _finding(cell: ReadyCell, expected: Expectation, name: str, fault: Fault, in
     return Finding(kind=fault.kind, severity="fail", message=message, output=name)
 
 
-def _nothing_to_judge(cell: ReadyCell, expected: Expectation, overall: list[Differences]) -> str | None:
-    waived = {name for name, tolerance in cell.plan.model.tolerances.items() if tolerance.ignore}
-    if random := [name for name in expected.original.ignored if name not in waived]:
-        return f"Output {random[0]} is random by design. Set tolerances: {{{random[0]}: {{ignore: true}}}}."
-    if not (overall[0] or cell.plan.model.scored_by):
-        return "Every output is ignored, so nothing was compared. Give a metric under `metrics:`."
-    lacking = unproven(map(expected.checker.truth, cell.dataset.batches), expected.checker.traits.outputs)
-    for name, why in lacking.items():
-        return (
-            f"Output '{name}' {why} in the reference, so it could not show a fault. Give `inputs:` that "
-            f"bring it to life, or set tolerances: {{{name}: {{ignore: true}}}}."
-        )
-    return None
-
-
-def _can_be_scored(cell: ReadyCell, expected: Expectation, overall: list[Differences]) -> bool:
-    """Only detections may come in another shape than the reference's."""
-    reshaped = expected.checker.detections & cell.got(0).keys()
+def _can_be_scored(cell: ReadyCell, expected: Expectation, overall: list[Differences], looks: Looks) -> bool:
+    """Only detections, and outputs whose length rounding decides, may come in another shape."""
+    reshaped = (expected.checker.detections | looks.unsettled.keys()) & cell.got(0).keys()
     return all(error or name in reshaped for batch in overall for name, error in batch.items())
 
 

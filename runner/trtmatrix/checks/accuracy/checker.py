@@ -3,19 +3,22 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 
 from trtmatrix.config.settings import Tolerance
 from trtmatrix.core.arrays import Array
+from trtmatrix.core.threads import once
 from trtmatrix.core.traits import OutputTraits, Traits
 from trtmatrix.graph.rounding import CONTROLS, UNROUNDED, controls
-from trtmatrix.graph.staged import Batch, Graph
+from trtmatrix.graph.staged import Batch, Dataset, Graph
 from trtmatrix.judge.difference import is_float
 from trtmatrix.judge.evidence import Evidence, RoundedRun
+from trtmatrix.judge.fault import Fault
 from trtmatrix.judge.levels import Level
-from trtmatrix.judge.outputs import Fault, faults
+from trtmatrix.judge.outputs import Assessment, assess
 from trtmatrix.runtime.evaluator import NoReferenceError, Source
 from trtmatrix.runtime.references import References
 from trtmatrix.worker import tensors
@@ -28,6 +31,8 @@ _ALL_WIDTHS = (*_FIRST_WIDTHS, 2, -1, -2, -3)
 # Those may all move a near tie apart, or only as far as a round threshold. So behind a comparison or a
 # choice, the errors are also applied in both directions, and a little further.
 _TIE_WIDTHS, _TIE_GAINS = (-2, -3, -4), (1.25, -1.25)
+_NOISE_SHIFTS = (1000.0, -1000.0)
+_AS_SET = {"selected": True, "stepwise": True, "scores": None, "ranks": None}
 
 
 @dataclass(frozen=True)
@@ -41,26 +46,64 @@ class OutputChecker:
     tolerances: Mapping[str, Tolerance] = field(default_factory=dict)
     quantized: Graph | None = None
     """For a runtime that quantizes by itself: a graph whose loss shows what quantizing may cost."""
+    calibration: Dataset | None = None
+    """That graph's data. Before such a runtime fails, the layers that the graph spares are quantized too."""
     detections: frozenset[str] = frozenset()
     """Outputs that the user says are sets of rows."""
+    batches: tuple[Batch, ...] = ()
+    """All that it will judge. They may switch a random operator off."""
 
     @property
     def traits(self) -> Traits:
         traits = self.references.traits(self.graph) if self.graph else Traits()
-        picked = dict.fromkeys(self.detections, OutputTraits(selected=True, stepwise=True))
+        picked = {
+            name: traits.outputs.get(name, OutputTraits()).model_copy(update=_AS_SET)
+            for name in self.detections
+        }
         return traits.model_copy(update={"outputs": traits.outputs | picked})
 
     @property
     def ignored(self) -> list[str]:
-        waived = [name for name, tolerance in self.tolerances.items() if tolerance.ignore]
-        return waived + [name for name, output in self.traits.outputs.items() if output.random]
+        return [name for name, tolerance in self.tolerances.items() if tolerance.ignore] + self.random
 
-    def truth(self, batch: Batch) -> Tensors:
+    @property
+    @once
+    def random(self) -> list[str]:
+        """The outputs that a random operator's values reach, given these inputs."""
+        traits = self.traits.outputs
+        random = [name for name in traits if traits[name].random]
+        still = {name for name in random if not traits[name].sampled}
+        if not (self.graph and self.batches):
+            return random
+        try:
+            for batch, shift in product(self.batches, _NOISE_SHIFTS):
+                if not still:
+                    break
+                forms = (
+                    self.references.exact(self.graph),
+                    self.references.with_noise_shifted(self.graph, shift),
+                )
+                usual, far = (tensors.mapped(form.outputs(batch.inputs)) for form in forms)
+                still = {name for name in still if np.array_equal(usual[name], far[name], equal_nan=True)}
+        except NoReferenceError:
+            return random
+        return [name for name in random if name not in still]
+
+    @property
+    def on_any_inputs(self) -> Source | None:
+        """The reference for inputs that have no expected outputs."""
+        return self.references.exact(self.graph) if self.graph else self.source
+
+    def reference(self, batch: Batch) -> Tensors:
         """Raises NoReferenceError."""
         folder = self.source.outputs(batch.inputs) if self.source else batch.expected
         assert folder
+        return tensors.mapped(folder)
+
+    def truth(self, batch: Batch) -> Tensors:
+        """The reference's outputs that are compared."""
         ignored = self.ignored
-        return {name: array for name, array in tensors.mapped(folder).items() if name not in ignored}
+        return {name: array for name, array in self.reference(batch).items() if name not in ignored}
 
     def evidence(self, batch: Batch, thorough: bool = False) -> Evidence:
         truth = self.truth(batch)
@@ -78,6 +121,9 @@ class OutputChecker:
                 unrounded = self._unrounded(self.graph, batch.inputs)
             if self.quantized:
                 runs.append(RoundedRun(unrounded | self._unrounded(self.quantized, batch.inputs)))
+            if thorough and self.graph and self.calibration:
+                whole = self.references.int8(self.graph, self.calibration, every_layer=True)
+                runs.append(RoundedRun(unrounded | self._unrounded(whole, batch.inputs)))
         if runs and unrounded and self.source is None and (stored := _stored_in_fp16(truth, unrounded)):
             runs.append(RoundedRun(unrounded | stored, 2 / self.level.margin))
         rounded, tolerances = tuple(runs) if unrounded else (), dict(self.tolerances)
@@ -95,10 +141,14 @@ class OutputChecker:
 
     def judge(self, batch: Batch, got: Tensors) -> tuple[dict[str, Fault], Evidence]:
         """The wrong outputs, and the evidence that they were judged on."""
+        found, evidence = self.assess(batch, got)
+        return found.faults, evidence
+
+    def assess(self, batch: Batch, got: Tensors) -> tuple[Assessment, Evidence]:
         evidence = self.evidence(batch)
-        if found := faults(got, evidence):
+        if (found := assess(got, evidence)).faults:
             evidence = self.evidence(batch, thorough=True)
-            found = faults(got, evidence)
+            found = assess(got, evidence)
         return found, evidence
 
     def _rounded_runs(
@@ -115,7 +165,7 @@ class OutputChecker:
 
     def _unrounded(self, graph: Graph, inputs: Path) -> Tensors:
         exact = self.references.exact(graph)
-        at_hand = self.source is exact or graph is self.quantized
+        at_hand = self.source is exact or graph is not self.graph
         if at_hand and not any(output.deciders for output in self.traits.outputs.values()):
             return tensors.mapped(exact.outputs(inputs))
         return tensors.mapped(self.references.rounded(graph, False).outputs(inputs, {CONTROLS: UNROUNDED}))

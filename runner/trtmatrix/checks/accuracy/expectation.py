@@ -7,7 +7,8 @@ from pathlib import Path
 
 from trtmatrix.checks.accuracy.checker import OutputChecker
 from trtmatrix.graph.convert import ConversionError
-from trtmatrix.judge.levels import level_of
+from trtmatrix.graph.staged import Graph
+from trtmatrix.judge.levels import Level, level_of
 from trtmatrix.judge.metrics import outputs_read_as_sets
 from trtmatrix.runtime.context import RunContext
 from trtmatrix.runtime.evaluator import Source
@@ -56,23 +57,30 @@ def expectation_of(context: RunContext, cell: ReadyCell) -> Expectation:
     else:
         assert model.graph
         source, against = references.exact(model.graph), ONNX_RUNTIME
-    level = level_of(cell.id.precision, references.traits(model.graph).types if model.graph else set())
+
+    def level(of: Graph | None) -> Level:
+        types = references.traits(of).types if of else set()
+        return level_of(cell.id.precision, types, cell.plan.environment.on_gpu)
+
     sets = (outputs_read_as_sets(metric, model.outputs[0].name) for metric in cell.plan.model.metrics)
     original = checker = OutputChecker(
         references,
-        level,
+        level(model.graph),
         model.graph,
         source,
         cell.plan.model.tolerances,
         detections=frozenset().union(*sets),
+        batches=cell.dataset.batches,
     )
     ideal = references.as_typed(graph) if graph and graph != model.graph else None
     if cell.id.precision in ("int8", "fp8"):
         if graph and ideal:
             ideal = references.exact(graph)
-            checker = replace(original, graph=graph, source=ideal)
+            checker = replace(original, level=level(graph), graph=graph, source=ideal)
         elif cell.job.method == "flags":
             with suppress(ConversionError):
                 quantized = context.materials.variant(cell.id.model, "int8", cell.id.shape)
-                checker = replace(original, quantized=quantized)
+                data = context.materials.calibration(cell.id.model, cell.id.shape)
+                converted = quantized != model.graph and not cell.plan.file
+                checker = replace(original, quantized=quantized, calibration=data if converted else None)
     return Expectation(original, against, checker, ideal)

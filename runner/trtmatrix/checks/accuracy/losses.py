@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
+from trtmatrix.checks.accuracy.batches import Looks
 from trtmatrix.checks.accuracy.expectation import Expectation
 from trtmatrix.core.results import Finding, OutputAccuracy
 from trtmatrix.graph.staged import Batch
@@ -47,6 +48,8 @@ def blame(cell: ReadyCell, expected: Expectation, index: int, name: str) -> str:
         return f"ONNX Runtime differs from {against} too, so {stage}. This cell {agrees} ONNX Runtime."
     with suppress(NoReferenceError):
         if expected.ideal and name in faults(tensors.mapped(expected.ideal.outputs(batch.inputs)), evidence):
+            if cell.plan.file:
+                return f"The given {precision} file differs from the model, even if computed exactly."
             return f"The {precision} graph is wrong even if computed exactly: the conversion lost this."
     if from_tensorflow and cell.graph and evidence.unrounded:
         return f"The ONNX graph matches {against}, so the stage that broke is {cell.id.environment}."
@@ -54,15 +57,27 @@ def blame(cell: ReadyCell, expected: Expectation, index: int, name: str) -> str:
 
 
 def separate_losses(
-    cell: ReadyCell, expected: Expectation, outputs: list[OutputAccuracy], index: int
+    cell: ReadyCell, expected: Expectation, outputs: list[OutputAccuracy], looks: Looks
 ) -> tuple[list[OutputAccuracy], list[Finding]]:
     """The outputs with their conversion and runtime loss: over all batches if quantized, else over one."""
     ideal, quantized, batches = expected.ideal, expected.quantized, cell.dataset.batches
     if ideal is None:
-        return outputs, []
+        # A runtime that quantizes by itself cannot be told apart from quantizing.
+        lossy = (
+            o for o in outputs if expected.checker.quantized and o.passed and (o.rel_l2 or 0) > _NOTABLE_LOSS
+        )
+        texts = {
+            o.name: f"Output '{o.name}' is off by {o.rel_l2:.2g} in relative L2 once quantized."
+            for o in lossy
+        }
+        return outputs, [
+            Finding(kind="conversion-loss", severity="warning", message=text, output=name)
+            for name, text in texts.items()
+            if not expected.original.traits.outputs[name].selected
+        ]
     lost, added = [], []
     try:
-        for each in range(len(batches)) if quantized else [index]:
+        for each in range(len(batches)) if quantized else [looks.batch]:
             exact = tensors.mapped(ideal.outputs(batches[each].inputs))
             lost.append(differences(exact, expected.original.truth(batches[each])))
             added.append(differences(cell.got(each), exact))
@@ -81,6 +96,8 @@ def separate_losses(
             loss = _moved(conversion, _NOTABLE_LOSS if quantized else output.limit_rel_l2 or _NOTABLE_LOSS)
             output = _with_losses(output, conversion, runtime, quantized)
         if loss and output.passed:
+            if output.name in looks.unsettled and math.isfinite(loss.size):  # Any rounding loses as much.
+                loss = loss._replace(size=_NOTABLE_LOSS)
             findings.append(_finding(cell.id.precision, output.name, loss, quantized))
             output = output.replace(passed=findings[-1].severity != "fail")
         results.append(output)

@@ -15,7 +15,7 @@ from trtmatrix.graph.convert.int8 import to_int8
 from trtmatrix.graph.staged import Dataset
 from trtmatrix.graph.staging import derive_graph
 from trtmatrix.judge.evidence import Evidence
-from trtmatrix.judge.outputs import Fault
+from trtmatrix.judge.fault import Fault
 from trtmatrix.runtime.evaluator import NoReferenceError
 from trtmatrix.runtime.ready import ReadyCell
 from trtmatrix.store.cache import Cache

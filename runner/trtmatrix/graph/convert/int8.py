@@ -16,7 +16,7 @@ _WIDEST_SPREAD = 50  # Peak over typical value. Beyond it, 8 bits lose more than
 _QUANTIZED = {"QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear", "QLinearConv", "QLinearMatMul"}
 
 
-def to_int8(model: ir.Model, folder: Path, data: Dataset) -> None:
+def to_int8(model: ir.Model, folder: Path, data: Dataset, every_layer: bool = False) -> None:
     """`folder` holds the model's external data."""
     flatten(model)
     if any(node.op_type in _QUANTIZED for node in model.graph.all_nodes()):
@@ -30,7 +30,7 @@ def to_int8(model: ir.Model, folder: Path, data: Dataset) -> None:
     # A transformer's few layers with outliers cause most of its loss, so they stay in FP32.
     spread = {source: size.largest / (size.typical or 1) for source, size in sizes.items()}
     widest = max(_WIDEST_SPREAD, float(np.median(list(spread.values()))))
-    spared = {source for source in sources if spread[source] > widest}
+    spared = {source for source in sources if spread[source] > widest and not every_layer}
     pairs = {
         source: _pair(editor, source, np.array(sizes[source].largest))
         for source in sources

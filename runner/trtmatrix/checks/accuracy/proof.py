@@ -1,0 +1,51 @@
+"""Says why an output would have passed even with a fault, and what to do about it."""
+
+from collections.abc import Iterator, Sequence
+
+from trtmatrix.checks.accuracy.batches import Looks
+from trtmatrix.checks.accuracy.checker import OutputChecker
+from trtmatrix.config.settings import Metric
+from trtmatrix.judge.difference import Differences
+from trtmatrix.judge.levels import MOST_REL_L2
+from trtmatrix.judge.metrics import outputs_scored
+from trtmatrix.judge.proof import unproven
+from trtmatrix.runtime.ready import ReadyCell
+
+_METRIC = "Give a metric for it under `metrics:`, which then judges it"
+_INPUTS = "Give `inputs:` for which it has results"
+
+
+def why_unproven(
+    cell: ReadyCell,
+    checker: OutputChecker,
+    looks: Looks,
+    errors: list[Differences],
+    metrics: Sequence[Metric],
+) -> str | None:
+    names = [spec.name for spec in cell.model.outputs]
+    waived = {name for name, tolerance in checker.tolerances.items() if tolerance.ignore}
+    if not metrics and waived.issuperset(names):
+        return "Every output is ignored, so nothing was compared. Give a metric under `metrics:`."
+    covered = waived.union(*(outputs_scored(metric, names) for metric in metrics))
+    for name, why, advice in _doubts(cell, checker, looks, errors):
+        if advice != _METRIC or name not in covered:
+            if set(names) - {name, *checker.ignored}:
+                advice += f", or set tolerances: {{{name}: {{ignore: true}}}}"
+            return f"Output '{name}' {why}. {advice}."
+    return None
+
+
+def _doubts(
+    cell: ReadyCell, checker: OutputChecker, looks: Looks, errors: list[Differences]
+) -> Iterator[tuple[str, str, str]]:
+    precision = cell.id.precision
+    for name in checker.random:
+        yield name, "is random by design", _METRIC
+    for name, why in unproven(map(checker.truth, cell.dataset.batches), checker.traits.outputs).items():
+        yield name, f"{why} in the reference, so it could not show a fault", _INPUTS
+    for name, why in looks.unsettled.items():
+        yield name, f"is too sensitive to judge element by element: {precision} rounding alone {why}", _METRIC
+    for name, limits in looks.limits.items():
+        largest = max((error.largest_truth for batch in errors if (error := batch[name])), default=0)
+        if 0 < MOST_REL_L2 * largest <= min(limits.negligible, checker.level.smallest):
+            yield name, f"is too small for {precision} to resolve, so it could not show a fault", _INPUTS
