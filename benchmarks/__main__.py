@@ -3,6 +3,7 @@
 import os
 
 from benchmarks import compare, cpu_job, false_alarms, gpu_matrix, large, localise, scale
+from benchmarks.faults import tables
 from benchmarks.timing import show
 
 if sites := os.environ.get("TRTMATRIX_BENCH_SITES"):
@@ -10,3 +11,4 @@ if sites := os.environ.get("TRTMATRIX_BENCH_SITES"):
 for benchmark in (cpu_job, compare, localise, large, scale):
     show(benchmark.measure())
 false_alarms.simulate()
+tables.measure()
