@@ -16,7 +16,9 @@ def test_plan_and_run_agree_on_cells_and_baselines(tmp_path, cache):
 
     cells = outcome.results["cells"]
     foretold = re.findall(r"^  m/\S+ +(\w+)", planned, re.M)
-    assert foretold == [cell["status"].replace("ok", "runs") for cell in cells]
+    statuses = [cell["status"].replace("ok", "runs") for cell in cells]
+    assert ["skipped"] * len(precisions) + foretold == statuses
+    assert re.search(r"^ *trt .*skipped", planned, re.M)
     assert {cell["environment"]: cell["baseline"] for cell in cells} == {
         "trt": None,
         "first": None,
