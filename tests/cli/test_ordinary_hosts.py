@@ -9,7 +9,7 @@ import pytest
 import typer
 
 from tests.hosts import DLA_COMPILER
-from tests.matrix.harness import CASES
+from tests.matrix.harness import CASES, save_model
 from trtmatrix.cli import doctor, init, plan
 from trtmatrix.config.loading import load_settings
 from trtmatrix.launch import catalogue, upgrade, wheels
@@ -176,6 +176,17 @@ def test_plan_foretells_unsupported_cells(with_gpus, with_docker, matrix, capsys
     with_docker()
     text = planned(matrix(f"{{e: {environment}}}", "fp32 tf32 fp16 bf16 int8 fp8"), capsys)
     assert " ".join(re.findall(r"^  m/e/\S+ +(\w)", text, re.M)) == states
+
+
+def test_plan_sees_that_a_model_is_in_fp8_already(with_gpus, with_docker, matrix, capsys):
+    with_gpus(capability=(8, 9))
+    with_docker()
+    file = matrix("{e: {tensorrt: '10.13'}}", "fp8")
+    text = "g (float[4] x) => (float[4] y) { q = Cast<to = 17>(x)  y = Cast<to = 1>(q) }"
+    file.write_text(
+        file.read_text().replace("hf://a/b/m.onnx", save_model(file.parent, text, opset=19)["path"])
+    )
+    assert re.search(r"m/e/fp8\S* +runs", planned(file, capsys))
 
 
 @pytest.mark.slow

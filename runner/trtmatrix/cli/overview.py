@@ -3,6 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cache
 from typing import TypeVar
 
 from trtmatrix.config.paths import is_tensorflow
@@ -76,10 +77,28 @@ def _states(plans: Sequence[CellPlan], outlooks: Mapping[str, Outlook]) -> Itera
     for plan in plans:
         if not (forecast := forecasts.get(plan.id.environment)):
             yield str(outlooks[plan.id.environment]), ""
-        elif all(refusals := forecast.refusals(plan)):
+        elif all(refusals := forecast.refusals(plan, _types(plan))):
             yield "unsupported", str(refusals[-1])
         else:
             yield ("may run", "that depends on the release that it loads") if any(refusals) else ("runs", "")
+
+
+def _types(plan: CellPlan) -> set[str]:
+    """The graph is read only where it decides whether the cell exists."""
+    return _types_in(plan.model.path) if plan.id.precision == "fp8" and not plan.file else set()
+
+
+@cache
+def _types_in(path: str) -> set[str]:
+    import onnx
+    from google.protobuf.message import DecodeError
+
+    from trtmatrix.graph.outline import newer_types
+
+    try:
+        return newer_types(onnx.load(path, load_external_data=False))
+    except (OSError, DecodeError):
+        return set()
 
 
 def environment_lines(settings: Settings, names: Iterable[str], survey: Survey) -> Iterator[str]:

@@ -20,15 +20,19 @@ class Outline(BaseModel):
     """Those that builder flags do not serve."""
 
 
+def newer_types(model: onnx.ModelProto) -> set[str]:
+    types = {tensor.data_type for tensor in model.graph.initializer}
+    for attribute in (attribute for node in onnx_file.nodes(model) for attribute in node.attribute):
+        types.add(attribute.i if attribute.name in ("to", "output_dtype") else attribute.t.data_type)
+    return {name for key, name in _NEWER.items() if getattr(onnx.TensorProto, key) in types}
+
+
 def outline_of(graph: Graph, cache: Cache) -> Outline:
     def write(folder: Path) -> None:
         model = onnx.load(graph.path, load_external_data=False)
-        types = {tensor.data_type for tensor in model.graph.initializer}
-        for attribute in (attribute for node in onnx_file.nodes(model) for attribute in node.attribute):
-            types.add(attribute.i if attribute.name in ("to", "output_dtype") else attribute.t.data_type)
         outline = Outline(
             nodes={inner.name: inner.op_type for node in model.graph.node for inner in inner_nodes(node)},
-            newer_types={name for key, name in _NEWER.items() if getattr(onnx.TensorProto, key) in types},
+            newer_types=newer_types(model),
         )
         (folder / "outline.json").write_text(outline.model_dump_json(), encoding="utf-8")
 

@@ -1,6 +1,6 @@
 """Foretells which cells a run will find unsupported, by the rules that the run itself applies."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from trtmatrix.config.methods import method_of, require_format
 from trtmatrix.config.plan import CellPlan
@@ -23,15 +23,15 @@ class Forecast:
         self._capability = gpu.compute_capability if gpu and any(gpu.compute_capability) else NEWEST
         self._releases = _possible_releases(environment)
 
-    def refusals(self, plan: CellPlan) -> list[str | None]:
+    def refusals(self, plan: CellPlan, types: Collection[str] = ()) -> list[str | None]:
         """Why it is unsupported, or None, for each release that the environment may turn out to have."""
-        return [self._refusal(plan, release) for release in self._releases]
+        return [self._refusal(plan, release, types) for release in self._releases]
 
-    def _refusal(self, plan: CellPlan, release: Version) -> str | None:
+    def _refusal(self, plan: CellPlan, release: Version, types: Collection[str]) -> str | None:
         backend, build = self._environment.backend, self._environment.build
         try:
             require_format(plan)
-            method_of(plan, self._precisions(release), backend, self._device)
+            method_of(plan, self._precisions(release), backend, self._device, types)
         except FailureError as error:
             return str(error)
         if backend == "tensorrt" and (missing := too_new(build.model_dump(), release)):
