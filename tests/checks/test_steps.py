@@ -95,3 +95,19 @@ class TestInt8:
         assert not graph.failures([got], method)
         got["y"][:, 100] *= 0.7
         assert "index 100 of axis 1" in graph.failures([got], method)[0]
+
+
+@pytest.mark.parametrize(("device", "fails"), [("cpu", True), ("gpu", False)])
+def test_only_a_gpu_may_be_far_worse_than_its_baseline_in_one_channel(model, device, fails):
+    graph = network(model, "logits", "fp32", rows=64, device=device)
+    got = graph.truth()
+    got["y"][:, 7] *= 1.00004
+    assert bool(graph.failures([got], baseline=[graph.truth()])) == fails
+    assert not graph.failures([got], baseline=[got])
+
+
+def test_a_plain_running_sum_on_a_cpu_is_no_fault_beside_an_exact_baseline(model):
+    x, w = normal(4, 16384), normal(16384, 64, seed=1)
+    graph = model("g (float[4, 16384] x) => (float[4, 64] y) { y = MatMul(x, w) }", {"w": w}, {"x": x})
+    got = {"y": np.cumsum(x[:, :, None] * w, 1)[:, -1]}
+    assert not graph.failures([got], baseline=[graph.truth()])

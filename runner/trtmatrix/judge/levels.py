@@ -46,6 +46,8 @@ FP32 = Level("FP32", Bits(21, 17), margin=8, floor=2e-5, assumed=2e-4)
 TF32 = Level("TF32", Bits(21, 11), margin=8, floor=2e-5, assumed=1e-2)
 FP16 = Level("FP16", Bits(11, 11), margin=8, floor=2e-3, assumed=2e-2, smallest=6e-8, sigmoid=1e-5)
 BF16 = Level("BF16", Bits(8, 8), margin=5, floor=1.6e-2, assumed=0.1, sigmoid=1e-5)
+# Without the room for tensor cores. It judges a CPU's release only where its baseline does far better.
+CPU_FP32 = replace(FP32, bits=Bits(21, 20))
 
 # No sensitivity excuses an output that has lost most of its likeness to the reference.
 MOST_REL_L2 = 0.5

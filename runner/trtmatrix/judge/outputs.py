@@ -13,6 +13,7 @@ from trtmatrix.judge.evidence import COARSEST_COUNTED, Evidence
 from trtmatrix.judge.fault import Fault
 from trtmatrix.judge.layout import misarrangement
 from trtmatrix.judge.sets import SetMatch
+from trtmatrix.judge.totals import wrong_total
 from trtmatrix.worker.tensors import FLOAT_POISON, INTEGER_POISON, Tensors
 
 
@@ -84,6 +85,8 @@ def _set_fault(name: str, got: Array, rows: SetMatch, evidence: Evidence) -> Fau
         return None
     if not rows.counts_fit:
         return Fault("inaccurate", "counts other rows than it has")
+    if rows.wrong_count:
+        return Fault("inaccurate", "has another number of rows, although rounding only ever replaces some")
     text = f"does not match as a set: {rows.unmatched} of both sides' {rows.rows} rows lack a partner"
     if rows.unmatched > rows.allowed:
         return Fault("inaccurate", f"{text} (limit {rows.allowed})")
@@ -113,6 +116,8 @@ def _fault(name: str, got: Array, truth: Array, evidence: Evidence) -> Fault | N
         return Fault("inaccurate", text + misarrangement(got, truth, limits.rel_l2), error.worst)
     if name in evidence.tolerances or error.max_abs <= limits.negligible:
         return None
+    if fault := wrong_total(name, got, evidence):
+        return fault
     if evidence.moved(name) > sensitivity.MOST_NOISE:
         return None
     if fault := astray(name, got, error, evidence):

@@ -39,13 +39,13 @@ class Columns:
 
     def owners(self, outputs: Tensors) -> list[str]:
         """The output of each column."""
-        return [name for name in self.names for _ in range(self._table(outputs[name]).shape[2])]
+        return [name for name in self.names for _ in range(self.table(outputs[name]).shape[2])]
 
     def pair(self, got: Tensors, right: Tensors) -> Pairing:
         """Raises ValueError or IndexError where the shapes do not fit together."""
-        scales = [_ranges(self._table(right[n])) if is_float(right[n]) else 1 for n in self.names]
+        scales = [_ranges(self.table(right[n])) if is_float(right[n]) else 1 for n in self.names]
         ours, theirs = (
-            np.concatenate([self._table(side[n]) / s for n, s in zip(self.names, scales, strict=True)], -1)
+            np.concatenate([self.table(side[n]) / s for n, s in zip(self.names, scales, strict=True)], -1)
             for side in (got, right)
         )
         forth, back = (np.full(side.shape[:2], np.inf) for side in (ours, theirs))
@@ -75,7 +75,7 @@ class Columns:
         back[partners] = cost[mine, partners]
         return mine, partners, back
 
-    def _table(self, array: Array) -> Array:
+    def table(self, array: Array) -> Array:
         """As samples x rows x columns."""
         samples, columns = (
             math.prod(part) for part in (array.shape[: self.axis], array.shape[self.axis + 1 :])

@@ -15,6 +15,8 @@ from trtmatrix.judge.levels import FP32
 # A part stands out when it is this many times further off, for its noise, than both 1 and the usual part.
 _STANDS_OUT = 5
 _FEWEST_IN_SLICE, _FEWEST_IN_DECADE, _FEWEST_FOR_GAIN = 16, 4, 64
+# A part with this many elements is not quiet by chance, so it may count as that much quieter than the rest.
+_FEWEST_IN_QUIET, _QUIETEST = 256, 3
 # Probes that are coarser than this flip steps that the cell's arithmetic does not reach.
 _COARSEST_REACHED = 0.2
 _SHARE_UNEXPLAINED = 0.25
@@ -67,10 +69,12 @@ def wrong_part(name: str, sample: Sample, evidence: Evidence) -> Fault | None:
         # The probes leave some parts almost still, by chance or as behind a ReLU.
         noise = np.where(noise > 0, noise, whole[2:].max())
         usual = np.fmin(np.median(noise / size), np.median(noise) / size)
-        noise = np.fmax(noise, np.fmax(usual, whole[2:].max() / whole[1]) * size)
+        quieter = np.where(counts[used] >= _FEWEST_IN_QUIET, _QUIETEST, 1)
+        noise = np.fmax(noise, np.fmax(usual, whole[2:].max() / whole[1]) * size / quieter)
         times = (error - least) / np.maximum(noise, level.floor * size / _STANDS_OUT)
-        # Many slices show how far off the cell is as a whole. A few decades may all be wrong.
-        most = _STANDS_OUT * np.clip(np.median(times), 1, level.margin / 2) if title else level.margin
+        # The other slices show how far off the cell is as a whole. A few decades may all be wrong.
+        others = np.median(np.sort(times)[: max(times.size - 1, 1)])
+        most = _STANDS_OUT * np.clip(others, 1, level.margin / 2) if title else level.margin
         limit = max(most, _STANDS_OUT) * (1 + 4 / counts[used])
         if (times > limit).any():
             worst = int(np.nanargmax(times / limit))

@@ -10,16 +10,16 @@ from trtmatrix.judge.difference import is_float
 from trtmatrix.judge.evidence import COARSEST_COUNTED, Evidence
 from trtmatrix.judge.levels import FP32, Level
 from trtmatrix.judge.pairing import Columns, Pairing
+from trtmatrix.judge.surprises import Probe, breaks_count, far_out, unforeseen
 from trtmatrix.worker.tensors import Tensors
 
 # Rows further apart than this share of their columns' range are different rows, whatever the noise.
 _FURTHEST_MATCH, _FURTHEST_COARSE_MATCH = 0.05, 0.15
 # Without probes, reduced precision is taken to push this share of the rows across a threshold.
 _ASSUMED_UNSETTLED = 0.05
-_COARSEST_COMPARED = 0.1
+# A runtime that calibrates by itself has other steps than any probe, so probes of 7 bits count for it too.
+_AS_COARSE_AS_INT8 = 2.0**-5
 _PLACES = "trtmatrix/places"
-_Probes = list[tuple[Tensors, Pairing]]
-"""Each one's outputs, and their pairing with the unrounded ones."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,7 @@ class SetMatch:
     """Outputs that have no such rows count them, and may differ as much as the rows do."""
     shifted: dict[str, str] = field(default_factory=dict)
     """Outputs whose paired rows are off, and by how much."""
+    wrong_count: bool = False
 
     @property
     def passed(self) -> bool:
@@ -51,7 +52,7 @@ class SetMatch:
 
     @property
     def _is_plausible(self) -> bool:
-        return self.counts_fit and not self.unexplained
+        return self.counts_fit and not (self.unexplained or self.wrong_count)
 
 
 def match_set(
@@ -75,14 +76,15 @@ def match_set(
     except (ValueError, IndexError):  # The shapes do not fit together.
         return None
     distances, scales = paired.distances, [run.scale for run in evidence.rounded]
-    unsettled, unexplained, shifted = 0, 0, {}
+    unsettled, unexplained, shifted, wrong_count = 0, 0, {}, False
     if noise:
         moves = [each.distances for each in noise]
         near = (m[m < furthest].max(initial=0) * level.weigh(s) for m, s in zip(moves, scales, strict=True))
         radius = min(max(level.margin * max(near), level.floor), furthest)
         lost = int((distances >= furthest).sum())
+        calibrated = level.quantized and not evidence.has_quantizers
         for run, moved, scale in zip(runs, moves, scales, strict=True):
-            if scale >= COARSEST_COUNTED:
+            if scale >= (_AS_COARSE_AS_INT8 if calibrated else COARSEST_COUNTED):
                 unsettled = max(unsettled, int((moved > radius).sum()))
             elif lost and not unsettled:
                 # It excuses only the very rows that it changes too.
@@ -91,11 +93,13 @@ def match_set(
         # Half of the rows must match, but a lone row may come, go or be replaced.
         allowed = min(2 * unsettled, max(distances.size // 2, 2))
         # One look at quantizing says too little about any single row.
-        foreseen = (evidence.has_quantizers or not level.quantized) and _in_one_order(names, evidence)
-        if foreseen and (distances > radius).any() and 2 * unsettled <= distances.size:
-            unexplained = _unexplained(
-                columns, got, paired, list(zip(runs, noise, strict=True)), scales, radius
-            )
+        foreseen = not calibrated and _in_one_order(names, evidence)
+        if (distances > radius).any():
+            probes = list(map(Probe, runs, noise, scales))
+            wrong_count = breaks_count(paired, probes, furthest)
+            unexplained = far_out(columns, got, paired.ours > radius, [truth, *runs])
+            if foreseen and 2 * unsettled <= distances.size:
+                unexplained = unexplained or unforeseen(columns, got, paired, probes, radius)
         for name, size in zip(columns.owners(truth), _shifts(paired, noise, scales, level), strict=True):
             if size and name in names and is_float(truth[name]):
                 shifted[name] = f"{size:.2g} of its range"
@@ -104,35 +108,15 @@ def match_set(
         allowed = 0 if level is FP32 else math.floor(_ASSUMED_UNSETTLED * distances.size)
     unmatched = int((distances > radius).sum())
     fit = all(got[n].shape == truth[n].shape and np.allclose(got[n], truth[n], 0, unmatched) for n in counts)
-    return SetMatch(names + counts, distances.size, unmatched, allowed, unsettled, unexplained, fit, shifted)
+    return SetMatch(
+        names + counts, distances.size, unmatched, allowed, unsettled, unexplained, fit, shifted, wrong_count
+    )
 
 
 def _in_one_order(names: list[str], evidence: Evidence) -> bool:
     """Whether the truth has the rows that the probes started from. Expected outputs may not."""
     pairs = ((evidence.truth[name], evidence.unrounded[name]) for name in names)
     return all(truth.shape == usual.shape and np.allclose(truth, usual, 1e-3) for truth, usual in pairs)
-
-
-def _unexplained(
-    columns: Columns, got: Tensors, paired: Pairing, probes: _Probes, scales: list[float], radius: float
-) -> int:
-    """Its surprises of each kind, unless a probe has as many for the other probes."""
-    counts = _surprises(columns, got, paired, probes, radius)
-    for at, scale in enumerate(scales):
-        if counts.any() and scale >= _COARSEST_COMPARED:
-            usual = _surprises(columns, *probes[at], probes[:at] + probes[at + 1 :], columns.furthest)
-            counts[counts <= usual * (2 if scale >= 1 else 1)] = 0
-    return int(counts.sum())
-
-
-def _surprises(columns: Columns, got: Tensors, paired: Pairing, probes: _Probes, radius: float) -> Array:
-    """How many rows only `got` has, and how many only it lacks."""
-    strange, lost = paired.ours > radius, paired.theirs > radius
-    for run, moved in probes:
-        lost &= moved.theirs < columns.furthest
-        if strange.any():
-            strange &= columns.pair(got, run).ours > radius
-    return np.array([strange.sum(), lost.sum()])
 
 
 def _shifts(paired: Pairing, noise: list[Pairing], scales: list[float], level: Level) -> Array:

@@ -2,7 +2,7 @@
 
 import math
 
-from trtmatrix.checks.accuracy.steps import FAR_WORSE, not_from_steps
+from trtmatrix.checks.accuracy.far_worse import FAR_WORSE, far_worse_outputs
 from trtmatrix.checks.checked import CheckedCell
 from trtmatrix.core.check_result import CheckResult, Figures, made, not_applicable
 from trtmatrix.core.results import Finding, OutputAccuracy
@@ -23,7 +23,7 @@ def check_against_baseline(cell: CheckedCell, baseline: CheckedCell) -> CheckRes
     changed = [
         o.name for o in accuracy.outputs if o.passed and (not (d := apart.get(o.name)) or any(d.severity))
     ]
-    index, unexplained = not_from_steps(cell, baseline, changed)
+    index, unexplained = far_worse_outputs(cell, baseline, changed)
     for output, before in zip(accuracy.outputs, earlier.outputs, strict=True):
         if (distance := apart.get(output.name)) and output.rel_l2 is not None:
             output = output.replace(baseline_rel_l2=finite(distance.rel_l2))

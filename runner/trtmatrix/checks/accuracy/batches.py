@@ -58,10 +58,15 @@ def look_closer(cell: ReadyCell, checker: OutputChecker, judged: list[Difference
         return looks
     traits, taken = checker.traits.outputs, Counter[_Doubt]()
     stepwise = {name for name, output in traits.items() if output.stepwise} | looks.unsettled.keys()
-    for index in sorted(
-        range(1, len(judged)), key=lambda i: _doubt(judged[i], looks.limits, stepwise), reverse=True
-    ):
-        doubt, _ = _doubt(judged[index], looks.limits, stepwise)  # The limits widen with every look.
+    # Rows that change places widen the limits without measure, so those cover no other batch's rows.
+    picked = {n for n in judged[0] if n in traits and traits[n].selected and n not in checker.tolerances}
+    lowest = dict.fromkeys(picked, Limits(checker.level.floor, math.inf))
+
+    def doubt_of(index: int) -> tuple[_Doubt, float]:
+        return _doubt(judged[index], looks.limits | lowest, stepwise)
+
+    for index in sorted(range(1, len(judged)), key=doubt_of, reverse=True):
+        doubt, _ = doubt_of(index)  # The limits widen with every look.
         taken[doubt] += 1
         if taken[doubt] <= _MOST_LOOKS[doubt] and is_wrong(index):
             return looks

@@ -53,7 +53,8 @@ def _judge(cell: ReadyCell, expected: Expectation) -> tuple[CheckResult, dict[st
     looks = look_closer(
         cell, expected.checker, errors_against(expected.checker) if expected.quantized else overall
     )
-    looks.faults = looks.faults or stale_outputs(cell, expected.checker)
+    if not looks.faults:
+        looks.batch, looks.faults = stale_outputs(cell, expected.checker)
     outputs = [
         _summarise(cell, expected, spec.name, [batch[spec.name] for batch in overall], looks)
         for spec in cell.model.outputs

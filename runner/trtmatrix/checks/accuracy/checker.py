@@ -31,6 +31,8 @@ _ALL_WIDTHS = (*_FIRST_WIDTHS, 2, -1, -2, -3)
 # Those may all move a near tie apart, or only as far as a round threshold. So behind a comparison or a
 # choice, the errors are also applied in both directions, and a little further.
 _TIE_WIDTHS, _TIE_GAINS = (-2, -3, -4), (1.25, -1.25)
+# Flipped steps move a quantized network as far as those do. Only these show which rows it may still lose.
+_QUANTIZED_TIE_WIDTHS = (-5, -6, -7)
 _NOISE_SHIFTS = (1000.0, -1000.0)
 _AS_SET = {"selected": True, "stepwise": True, "scores": None, "ranks": None}
 
@@ -115,9 +117,8 @@ class OutputChecker:
                 runs = self._rounded_runs(
                     self.graph, batch.inputs, _ALL_WIDTHS if thorough else _FIRST_WIDTHS
                 )
-                if thorough and any(output.stepwise for output in self.traits.outputs.values()):
-                    for gain in _TIE_GAINS:
-                        runs += self._rounded_runs(self.graph, batch.inputs, _TIE_WIDTHS, gain)
+                for gain in _TIE_GAINS if thorough else ():
+                    runs += self._rounded_runs(self.graph, batch.inputs, self._tie_widths, gain)
                 unrounded = self._unrounded(self.graph, batch.inputs)
             if self.quantized:
                 runs.append(RoundedRun(unrounded | self._unrounded(self.quantized, batch.inputs)))
@@ -150,6 +151,13 @@ class OutputChecker:
             evidence = self.evidence(batch, thorough=True)
             found = assess(got, evidence)
         return found, evidence
+
+    @property
+    def _tie_widths(self) -> tuple[int, ...]:
+        outputs = self.traits.outputs.values()
+        if self.level.quantized and any(output.selected for output in outputs):
+            return _TIE_WIDTHS + _QUANTIZED_TIE_WIDTHS
+        return _TIE_WIDTHS if any(output.stepwise for output in outputs) else ()
 
     def _rounded_runs(
         self, graph: Graph, inputs: Path, widths: tuple[int, ...], gain: float = 1

@@ -1,0 +1,66 @@
+"""Where rounding replaces some rows of a set, it still does not excuse every change."""
+
+import numpy as np
+import pytest
+
+from tests.checks.test_limits import BODY, WEIGHTS
+from tests.matrix.harness import normal
+
+CORNERS = np.random.default_rng(0).uniform(0, 500, (200, 2)).astype("f")
+PICKS = """z = Mul(logits, gain) p = Sigmoid(z) scores = Reshape(p, cube) all = Unsqueeze(boxes, zero)
+    picked = NonMaxSuppression(all, scores, most, iou, least) rows = Gather<axis = 1>(picked, two)
+    flat = Squeeze(p, zero) kept = Gather(boxes, rows) confidence = Gather(flat, rows)"""
+
+
+def detector(model, x, precision, gain, most=20, least=0.1, body=BODY, **weights):
+    text = f"g (float[1, 64] x) => (float[N, 4] kept, float[N] confidence) {{ {body} {PICKS} }}"
+    floats = {"gain": gain, "iou": [0.5], "least": [least], "boxes": np.hstack([CORNERS, CORNERS + 40])}
+    weights |= {name: np.array(value, "f") for name, value in floats.items()}
+    weights |= {name: np.array(v) for name, v in {"cube": [1, 1, 200], "zero": [0], "two": 2}.items()}
+    return model(text, WEIGHTS | weights | {"most": np.array([most])}, {"x": x}, precision, device="gpu")
+
+
+@pytest.fixture(scope="module")
+def crowded(model):
+    """Its scores are nearly alike, so rounding picks other rows."""
+    graph = detector(model, normal(1, 64), "fp16", gain=4e-4)
+    assert not graph.faults(graph.converted())
+    assert set(graph.converted()["kept"].flat) != set(graph.truth()["kept"].flat)
+    return graph
+
+
+@pytest.mark.parametrize(("name", "value"), [("kept", 5000), ("confidence", 0.9)])
+def test_a_new_row_may_not_lie_far_outside_all_others(crowded, name, value):
+    got = crowded.converted()
+    got[name].flat[-1] = value
+    assert name in crowded.faults(got)
+
+
+def test_rows_that_fill_a_cap_stay_as_many(crowded):
+    got = {name: array[:-1] for name, array in crowded.converted().items()}
+    assert "another number of rows" in crowded.faults(got)["kept"]
+
+
+def test_rows_that_change_places_in_one_batch_hide_no_fault_in_the_next(model):
+    graph = detector(model, normal(2, 64) * np.array([[1e-5], [1]], "f"), "fp32", gain=0.2)
+    first, second = graph.truth(0), graph.truth(1)
+    first = {name: array[::-1] for name, array in first.items()}  # As NMS may sort them.
+    assert not graph.failures([first, second])
+    second["kept"][0] += 1
+    assert "inputs.npz[1:2]" in graph.failures([first, second])[0]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("method", ["graph", "flags"])
+def test_a_deep_int8_network_may_lose_a_row_that_quantizing_could_push_under_its_threshold(model, method):
+    layers = " ".join(f"g{k} = MatMul(h{k}, m{k}) h{k + 1} = Tanh(g{k})" for k in range(10))
+    weights = {f"m{k}": normal(64, 64, seed=10 + k, scale=0.177) for k in range(10)}
+    body = f"h0 = Identity(x) {layers} logits = MatMul(h10, v)"
+    graph = detector(model, normal(40, 64), "int8", 0.7, 100, 0.9, body, **weights)
+    exact, results = [graph.converted(index) for index in range(40)], []
+    for got in exact:
+        kept = len(got["confidence"]) - int(got["confidence"][-1] < 0.904)
+        results.append({name: array[:kept] for name, array in got.items()})
+    assert sum(len(a["kept"]) != len(b["kept"]) for a, b in zip(exact, results, strict=True)) > 10
+    assert not graph.failures(results, method)
+    assert graph.failures(results[::-1], method)
