@@ -64,6 +64,9 @@ class Evidence:
         spared = self.has_quantizers and name in self.traits and not self.traits[name].quantized
         return self.level.arithmetic if spared and self.level.arithmetic else self.level
 
+    def self_calibrated(self, name: str) -> bool:
+        return self.level_of(name).quantized and not self.has_quantizers
+
     def comparable(self, name: str) -> list[RoundedRun]:
         """The runs in which rounding left this tensor's shape alone."""
         if name not in self.unrounded:

@@ -59,6 +59,7 @@ def wrong_part(name: str, sample: Sample, evidence: Evidence) -> Fault | None:
     level, least = evidence.level_of(name), resolution(name, float(np.abs(sample.truth).max()), evidence)
     squares = np.square([sample.error, sample.truth, *sample.moves])
     whole = np.sqrt(squares.mean(1))
+    quietest = 1 if evidence.self_calibrated(name) else _QUIETEST  # It may quantize any part.
     for title, parts, fewest in _partitions(sample, evidence.truth[name].shape):
         counts = np.bincount(parts)
         if (used := np.flatnonzero(counts >= fewest)).size == 0:
@@ -69,7 +70,7 @@ def wrong_part(name: str, sample: Sample, evidence: Evidence) -> Fault | None:
         # The probes leave some parts almost still, by chance or as behind a ReLU.
         noise = np.where(noise > 0, noise, whole[2:].max())
         usual = np.fmin(np.median(noise / size), np.median(noise) / size)
-        quieter = np.where(counts[used] >= _FEWEST_IN_QUIET, _QUIETEST, 1)
+        quieter = np.where(counts[used] >= _FEWEST_IN_QUIET, quietest, 1)
         noise = np.fmax(noise, np.fmax(usual, whole[2:].max() / whole[1]) * size / quieter)
         times = (error - least) / np.maximum(noise, level.floor * size / _STANDS_OUT)
         # The other slices show how far off the cell is as a whole. A few decades may all be wrong.
@@ -110,7 +111,7 @@ def wrong_gain(name: str, sample: Sample, evidence: Evidence) -> Fault | None:
     """Steps flip both ways, so a wrong scale shows well below their noise."""
     level = evidence.level_of(name)
     # A runtime that calibrates by itself may clip, which shrinks its results.
-    if not (level.quantized and evidence.has_quantizers) or sample.at.size < _FEWEST_FOR_GAIN:
+    if not level.quantized or evidence.self_calibrated(name) or sample.at.size < _FEWEST_FOR_GAIN:
         return None
     along = sample.truth / np.square(sample.truth).sum()
     gain, *gains = (np.array([sample.error, *sample.moves]) * along).sum(1)

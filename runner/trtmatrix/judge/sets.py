@@ -82,7 +82,7 @@ def match_set(
         near = (m[m < furthest].max(initial=0) * level.weigh(s) for m, s in zip(moves, scales, strict=True))
         radius = min(max(level.margin * max(near), level.floor), furthest)
         lost = int((distances >= furthest).sum())
-        calibrated = level.quantized and not evidence.has_quantizers
+        calibrated = evidence.self_calibrated(names[0])
         for run, moved, scale in zip(runs, moves, scales, strict=True):
             if scale >= (_AS_COARSE_AS_INT8 if calibrated else COARSEST_COUNTED):
                 unsettled = max(unsettled, int((moved > radius).sum()))

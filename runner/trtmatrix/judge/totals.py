@@ -15,7 +15,7 @@ _FP32_ROUNDING = 2.0**-24
 def wrong_total(name: str, got: Array, evidence: Evidence) -> Fault | None:
     exact, level = evidence.unrounded.get(name), evidence.level_of(name)
     # A runtime that quantizes by itself may quantize the probabilities.
-    if exact is None or exact.shape != got.shape or (level.quantized and not evidence.has_quantizers):
+    if exact is None or exact.shape != got.shape or evidence.self_calibrated(name):
         return None
     arithmetic = level.arithmetic or level
     for axis, count in enumerate(exact.shape):

@@ -37,6 +37,8 @@ class Looks:
     batch: int = 0
     unsettled: dict[str, str] = field(default_factory=dict)
     """The outputs that rounding decides in some batch, and what it does to each."""
+    unprobed: bool = False
+    """Whether some batch had no probe."""
 
 
 def look_closer(cell: ReadyCell, checker: OutputChecker, judged: list[Differences]) -> Looks:
@@ -51,6 +53,7 @@ def look_closer(cell: ReadyCell, checker: OutputChecker, judged: list[Difference
         for name, why in found.excused.items():
             if evidence.traits_of(name).selected or not _is_near_zero(judged[index][name], whole[name]):
                 looks.unsettled[name] = why
+        looks.unprobed |= not evidence.rounded
         _widen(looks, evidence, judged[index])
         return bool(looks.faults)
 

@@ -13,6 +13,7 @@ from trtmatrix.runtime.ready import ReadyCell
 
 _METRIC = "Give a metric for it under `metrics:`, which then judges it"
 _INPUTS = "Give `inputs:` for which it has results"
+_LIMITS = "Give limits for it under `tolerances:`"
 
 
 def why_unproven(
@@ -45,6 +46,11 @@ def _doubts(
         yield name, f"{why} in the reference, so it could not show a fault", _INPUTS
     for name, why in looks.unsettled.items():
         yield name, f"is too sensitive to judge element by element: {precision} rounding alone {why}", _METRIC
+    # Assumed limits are wider than most measured ones, so they serve only where the reference cannot run.
+    if looks.unprobed and checker.graph and checker.source is checker.on_any_inputs:
+        for name in (name for name in errors[0] if name not in checker.tolerances):
+            if any((error := batch[name]) is None or any(error.severity) for batch in errors):
+                yield name, "differs from the reference, and the probes for its limits did not run", _LIMITS
     for name, limits in looks.limits.items():
         largest = max((error.largest_truth for batch in errors if (error := batch[name])), default=0)
         if 0 < MOST_REL_L2 * largest <= min(limits.negligible, checker.level.smallest):
