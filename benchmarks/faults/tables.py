@@ -57,19 +57,22 @@ def _trials_of(model: str, cells: list[str], cache: Cache) -> Iterator[Trial]:
 
 def _show(done: list[Trial]) -> None:
     _row("Cell", "Healthy pairs", "Failed", "Undecided", "Polygraphy failed", "Faults of 10×", *_VERDICTS)
-    for cell, some in grouped(done, lambda trial: trial.cell).items():
+    for cell, some in (grouped(done, lambda trial: trial.cell) | {"All": done}).items():
         healthy = [trial for trial in some if trial.fault is None]
         faulty = [trial for trial in some if trial.size == _TARGET_SIZE]
         peer = sum(trial.polygraphy_fails for trial in healthy)
         _row(cell, len(healthy), *_counts(healthy)[:2], peer, len(faulty), *_counts(faulty))
-    _row("Fault", "Trials", *(f"Failed at {size}×" for size in SIZES), *_VERDICTS, "Polygraphy failed")
-    for fault, some in grouped([trial for trial in done if trial.fault], lambda trial: trial.fault).items():
+    sized = [trial for trial in done if trial.size]
+    _row("Fault", "Trials of each size", *(f"{size}×" for size in SIZES), "Polygraphy at 10×")
+    for fault, some in (grouped(sized, lambda trial: trial.fault) | {"All": sized}).items():
         by_size = grouped(some, lambda trial: trial.size)
-        shares = [
-            f"{_counts(by_size[size])[0] / len(by_size[size]):.0%}" for size in SIZES if size in by_size
-        ]
-        faulty = by_size.get(_TARGET_SIZE, some)
-        _row(fault, len(faulty), *shares, *_counts(faulty), sum(trial.polygraphy_fails for trial in faulty))
+        shares = (f"{_counts(by_size[size])[0] / len(by_size[size]):.1%}" for size in SIZES)
+        faulty = by_size[_TARGET_SIZE]
+        _row(fault, len(faulty), *shares, f"{sum(t.polygraphy_fails for t in faulty) / len(faulty):.1%}")
+    others = [trial for trial in done if trial.fault and not trial.size]
+    _row("Fault", "Trials", *_VERDICTS, "Polygraphy failed")
+    for fault, some in (grouped(others, lambda trial: trial.fault) | {"All": others}).items():
+        _row(fault, len(some), *_counts(some), sum(trial.polygraphy_fails for trial in some))
 
 
 def _counts(some: list[Trial]) -> list[int]:

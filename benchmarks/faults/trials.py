@@ -6,6 +6,7 @@ from itertools import product
 from types import SimpleNamespace
 from typing import NamedTuple
 
+import numpy as np
 from polygraphy.comparator import CompareFunc, IterationResult
 from polygraphy.logger import G_LOGGER
 
@@ -90,5 +91,5 @@ def _verdict(cell: CheckedCell) -> tuple[str, str]:
 
 
 def _polygraphy_passes(got: Tensors, reference: Tensors) -> bool:
-    with G_LOGGER.verbosity(G_LOGGER.CRITICAL):
+    with G_LOGGER.verbosity(G_LOGGER.CRITICAL), np.errstate(all="ignore"):
         return all(CompareFunc.simple()(IterationResult(got), IterationResult(reference)).values())
