@@ -151,11 +151,12 @@ def test_the_runtimes_own_telemetry_is_off(tmp_path, cache, monkeypatch):
 def test_a_changed_input_never_meets_a_stale_reference(tmp_path, cache):
     model = small_network(tmp_path)
     assert run(tmp_path, cache, model, {"only": HOST}).code == 0
+    first = set((cache.root / "references").glob("*/y.npy"))
     before = (tmp_path / "inputs.npz").stat()
     np.savez(tmp_path / "inputs.npz", x=normal(4, 64, seed=9))
     os.utime(tmp_path / "inputs.npz", ns=(before.st_atime_ns, before.st_mtime_ns))
     assert run(tmp_path, cache, model, {"only": HOST}).code == 0
-    assert len(list((cache.root / "references").glob("*/y.npy"))) == 10
+    assert len(set((cache.root / "references").glob("*/y.npy"))) == 2 * len(first) > 0
 
 
 def test_bad_input_leaves_the_last_run_alone(tmp_path, cache):
