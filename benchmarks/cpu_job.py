@@ -1,8 +1,9 @@
-"""MiniLM on two ONNX Runtime releases in two precisions, 64 batches of 8x128, beside Polygraphy.
+"""MiniLM on two ONNX Runtime releases, 32 batches of 8x96 with `latency: off`, beside Polygraphy.
 
     python -m benchmarks.cpu_job
 
-Both start with the releases installed and nothing else cached. Polygraphy is handed the FP16 graph for free.
+Both start with the releases installed and nothing else cached. Polygraphy makes two passes: the old release
+saves its outputs, and the new one is compared with them.
 "Outside inference" is the wall-clock time in which no process is inside `InferenceSession.run`.
 """
 
@@ -16,11 +17,8 @@ import yaml
 from huggingface_hub import hf_hub_download
 
 from benchmarks.timing import Row, install_release, run_trtmatrix, seconds, show
-from trtmatrix.config.loading import load_settings
-from trtmatrix.prepare.materials import Materials
-from trtmatrix.store.cache import Cache
 
-RELEASES, PRECISIONS = ("1.30.0", "1.32.0"), ("fp32", "fp16")
+RELEASES = ("1.30.0", "1.32.0")
 _NOTING = """
 import sys, time
 if "serve" in sys.orig_argv or any(word.endswith("polygraphy") for word in sys.orig_argv):
@@ -40,7 +38,7 @@ _LOADER = """
 import numpy as np
 def load_data():
     arrays = dict(np.load({inputs!r}))
-    for start in range(0, 512, 8):
+    for start in range(0, 256, 8):
         yield {{name: array[start : start + 8] for name, array in arrays.items()}}
 """
 
@@ -55,22 +53,21 @@ def seconds_in_inference(notes: Path) -> float:
 
 
 def polygraphy(folder: Path, model: str, paths: dict[str, str]) -> float:
-    materials = Materials(load_settings(folder / "matrix.yaml"), Cache(folder / "cache"), print)
-    (folder / "loader.py").write_text(_LOADER.format(inputs=str(folder / "inputs.npz")))
+    loader, saved = folder / "loader.py", folder / "outputs.json"
+    loader.write_text(_LOADER.format(inputs=str(folder / "inputs.npz")))
     run = [
         Path(sys.executable).with_name("polygraphy"),
         "run",
+        model,
         "--onnxrt",
         "--data-loader-script",
-        folder / "loader.py",
+        loader,
     ]
-    total = seconds([*run[:2], model, *run[2:], "--save-outputs", folder / "reference.json"])
-    for path in paths.values():
-        for precision in PRECISIONS:
-            graph = materials.variant("minilm", precision, "b8").path
-            compare = ["--load-outputs", folder / "reference.json", "--atol", "0.1", "--rtol", "0.1"]
-            total += seconds([*run[:2], graph, *run[2:], *compare], {"PYTHONPATH": path})
-    return total
+    passes = ["--save-outputs", saved], ["--load-outputs", saved, "--atol", "0.1", "--rtol", "0.1"]
+    return sum(
+        seconds([*run, *flags], {"PYTHONPATH": path})
+        for flags, path in zip(passes, paths.values(), strict=True)
+    )
 
 
 def measure() -> list[Row]:
@@ -81,17 +78,17 @@ def measure() -> list[Row]:
         (folder / "noting/sitecustomize.py").write_text(_NOTING.format(notes=str(folder / "notes")))
         for release in RELEASES:
             paths[release] = f"{folder / 'noting'}:{install_release(release, folder)}"
-        tokens = np.random.default_rng(0).integers(1000, 30000, (512, 128))
+        tokens = np.random.default_rng(0).integers(1000, 30000, (256, 96))
         np.savez(
             folder / "inputs.npz", input_ids=tokens, attention_mask=tokens * 0 + 1, token_type_ids=tokens * 0
         )
-        shapes = {"b8": {name: [8, 128] for name in ("input_ids", "attention_mask", "token_type_ids")}}
+        shapes = {"b8": {name: [8, 96] for name in ("input_ids", "attention_mask", "token_type_ids")}}
         matrix = {
             "models": {"minilm": {"path": model, "inputs": "inputs.npz", "shapes": shapes}},
             "environments": {
                 name: {"backend": "onnxruntime", "env": {"PYTHONPATH": paths[name]}} for name in paths
             },
-            "precisions": list(PRECISIONS),
+            "precisions": ["fp32"],
             "gates": {"latency": "off"},
         }
         (folder / "matrix.yaml").write_text(yaml.safe_dump(matrix))
