@@ -111,7 +111,7 @@ def test_8_0_keeps_named_nodes_in_fp32_with_strict_types(gpu):
 
 def test_a_data_dependent_shape_shows_that_the_binding_api_is_in_use(gpu):
     by_name, by_index = both(gpu, models.non_zero())
-    x = np.ones(64, np.float32)
-    assert gpu.run(by_name, x=x)["where"].shape == (1, 64)
-    with pytest.raises(FailureError, match=r"needs TensorRT 8\.5|refuses these inputs"):
-        gpu.run(by_index, x=x)
+    x = np.float32(np.arange(64) < 3)
+    assert gpu.run(by_name, x=x)["where"].shape == (1, 3)
+    # No release that has only this API builds such a shape, and it has no way to learn one.
+    assert gpu.run(by_index, x=x)["where"].shape != (1, 3)

@@ -85,7 +85,10 @@ def test_fp16_graph_takes_fp32_feeds_and_names_its_nodes(gpu):
     worker = gpu.loaded(models.dense("float16"), "fp16")
     assert 1e-5 < error(gpu.run(worker, x=X)["y"]) < 3e-3
     layers = [Layer(**layer) for layer in worker.call("layers", inputs=gpu.saved({"x": X}))]
-    (product,) = [layer for layer in layers if "MatMul_0" in layer.nodes and layer.precision == "fp16"]
+    (product,) = [layer for layer in layers if "MatMul_0" in layer.nodes]
+    # Without strong typing, the builder takes a wider kernel if that is faster.
+    is_weak = gpu.description["versions"]["runtime"].startswith("8.")
+    assert product.precision in (("fp16", "tf32", "fp32") if is_weak else ("fp16",))
     assert product.ms > 0
     assert worker.call("facts")["memory_bytes"] > WEIGHTS.size * 2
 

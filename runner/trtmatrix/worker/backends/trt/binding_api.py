@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import Iterator
 
 from ... import cuda
-from ...backend import UnsupportedError
 from .bindings import Bindings, Port, output_shape
 from .library import trt
 
@@ -47,10 +46,7 @@ class ByIndex(Bindings):
 
     def _bind_output(self, context: trt.IExecutionContext, name: str, errors: list[str]) -> None:
         index, buffer = self._index(context, name), self.outputs[name]
-        shape = output_shape(context.get_binding_shape(index), errors)
-        if -1 in shape:
-            raise UnsupportedError(f"the shape of {name} depends on the data, which needs TensorRT 8.5")
-        buffer.reshape(shape)
+        buffer.reshape(output_shape(context.get_binding_shape(index), errors))
         self._addresses[index] = buffer.address
 
     def enqueue(self, context: trt.IExecutionContext, stream: cuda.Stream) -> bool:

@@ -128,7 +128,7 @@ class LoadedEngine(Engine):
                 context = (self._deserialize() if taken else self._engine).create_execution_context()
         if context is None:
             # TensorRT-RTX 1.4 has no kernel for some products without TF32, and its error does not say so.
-            strict = " with TF32 turned off" if os.environ.get("NVIDIA_TF32_OVERRIDE") == "0" else ""
+            strict = " with TF32 turned off" * (release.rtx and os.environ.get("NVIDIA_TF32_OVERRIDE") == "0")
             raise RuntimeError(failure(f"the engine gives no execution context{strict}", errors))
         return context
 

@@ -95,6 +95,11 @@ class Release(NamedTuple):
         return self._since(10, 0)
 
     @property
+    def data_dependent_needs_profile(self) -> bool:
+        """Without one, 8.6.0 builds a static network with such shapes and then gives no context for it."""
+        return not self._since(10, 0)
+
+    @property
     def logs_its_timing(self) -> bool:
         """Whether its log is known to mark every stretch in which the builder times kernels."""
         return not self._since(11, 0)

@@ -13,7 +13,7 @@ from ..folder import PLAN, TRTEXEC, Network
 from ..library import failure, load_plugins, log, log_read_by, logged_errors, not_started, release, trt
 from .options import set_formats, tune
 from .phases import Phases
-from .profiles import dynamic_ranges, inputs_of, make_profile, outputs_of
+from .profiles import dynamic_ranges, fixed_profile, inputs_of, is_data_dependent, make_profile, outputs_of
 from .timing_cache import attach_timing_cache
 from .trtexec_line import trtexec_line
 
@@ -47,6 +47,9 @@ def build(job: Job, folder: Path) -> dict[str, Any]:
         profiles = [found for each in job.all_profiles if (found := dynamic_ranges(network, each, sample))]
         for ranges in profiles:
             config.add_optimization_profile(make_profile(builder, network, ranges, sample))
+        if not profiles and release.data_dependent_needs_profile and is_data_dependent(network):
+            config.add_optimization_profile(fixed_profile(builder, network))
+        has_profile = config.num_optimization_profiles > 0
         options = {"typing": "strong" if strong else "weak", **tune(builder, config, job.options)}
         timing_cache = attach_timing_cache(config, job)
         if job.options.get("timing_cache"):
@@ -78,7 +81,7 @@ def build(job: Job, folder: Path) -> dict[str, Any]:
     layers = [network.get_layer(index) for index in range(network.num_layers)]
     Network(
         has_plugins=any(layer.type.name.startswith("PLUGIN") for layer in layers),
-        has_profile=bool(profiles),
+        has_profile=has_profile,
         layer_names=[layer.name for layer in layers if layer.type != trt.LayerType.CONSTANT],
     ).save(folder)
     flags = [name for name, flag in trt.BuilderFlag.__members__.items() if config.flags >> int(flag) & 1]

@@ -26,6 +26,19 @@ def dynamic_ranges(network: trt.INetworkDefinition, ranges: Ranges, sample: Tens
     }
 
 
+def is_data_dependent(network: trt.INetworkDefinition) -> bool:
+    kinds = {network.get_layer(index).type.name for index in range(network.num_layers)}
+    return not kinds.isdisjoint(("NMS", "NON_ZERO"))
+
+
+def fixed_profile(builder: trt.Builder, network: trt.INetworkDefinition) -> trt.IOptimizationProfile:
+    """For a static network."""
+    profile = builder.create_optimization_profile()
+    for tensor in inputs_of(network):
+        profile.set_shape(tensor.name, tensor.shape, tensor.shape, tensor.shape)
+    return profile
+
+
 def make_profile(
     builder: trt.Builder, network: trt.INetworkDefinition, ranges: Ranges, sample: Tensors
 ) -> trt.IOptimizationProfile | None:
