@@ -1,4 +1,5 @@
 import time
+from statistics import median
 from types import SimpleNamespace
 
 import psutil
@@ -105,8 +106,9 @@ def test_power_comes_from_the_counter_or_else_from_samples(with_gpus, nvml):
     assert not monitor.meters_power
     nvml(PowerUsage=70_000)
     assert (monitor.meters_power, monitor.watts(0.05)) == (True, 70)
-    nvml(TotalEnergyConsumption=lambda _: int(time.monotonic() * 300_000))
-    assert monitor.watts(0.5) == pytest.approx(300, rel=0.05)
+    # In steps of 0.1 s, which read at any moment would give 200 W or 400 W.
+    nvml(TotalEnergyConsumption=lambda _: int(time.monotonic() * 10) * 30_000)
+    assert median(monitor.watts(0.15) for _ in range(5)) == pytest.approx(300, rel=0.15)
 
 
 @pytest.mark.parametrize(

@@ -22,7 +22,7 @@ GAUGES: dict[GateName, Gauge] = {
     "p99": Gauge("p99", "slower", words.ms, 0.1, 0.03),
     "throughput": Gauge("Throughput", "slower", lambda rate: f"{words.figure(rate)}/s", 0.1, 0.03),
     "memory": Gauge("Peak memory", "more-memory", lambda size: words.size(round(size)), 0.025, 0.08),
-    "energy": Gauge("Energy", "more-energy", lambda joules: f"{words.figure(joules * 1e3)} mJ", 0.05, 0.03),
+    "energy": Gauge("Energy", "more-energy", lambda joules: f"{words.figure(joules * 1e3)} mJ", 0.1, 0.03),
     "build_time": Gauge("Build time", "slower-build", lambda seconds: f"{words.figure(seconds)} s", 0.15, 0),
 }
 

@@ -25,6 +25,8 @@ _SLOWDOWNS = {
 _REASONS = {pynvml.nvmlClocksEventReasonSwPowerCap: "power cap", **_SLOWDOWNS}
 
 _POLL_SECONDS, _RELEASE_SECONDS = 0.002, 1
+COUNTER_STEP_SECONDS = 0.15
+"""At most this lies between two steps of NVML's energy counter."""
 _STEADY_BYTES = 32 << 20
 """A change this small is no process's: a CUDA context alone takes more."""
 _BUSY_PERCENT = 10
@@ -90,15 +92,23 @@ class Monitor:
 
     def watts(self, seconds: float) -> float:
         """The mean over the next `seconds`."""
-        first, start = self._millijoules(), time.monotonic()
-        if first:
+        if self._millijoules():
+            first, start = self._next_count()
             time.sleep(seconds)
-            return max((self._millijoules() or 0) - first, 0) / 1e3 / (time.monotonic() - start)
-        readings = []
+            last, end = self._next_count()
+            return max(last - first, 0) / 1e3 / (end - start)
+        readings, start = [], time.monotonic()
         while time.monotonic() < start + seconds:
             readings.append(self._watts_now() or 0)
             time.sleep(10 * _POLL_SECONDS)
         return fmean(readings)
+
+    def _next_count(self) -> tuple[int, float]:
+        """The counter moves in steps, so only the moment of a step dates its value."""
+        earlier, deadline = self._millijoules(), time.monotonic() + COUNTER_STEP_SECONDS
+        while (count := self._millijoules()) == earlier and time.monotonic() < deadline:
+            time.sleep(_POLL_SECONDS)
+        return count or 0, time.monotonic()
 
     def _millijoules(self) -> int | None:
         """Counted from Volta on."""

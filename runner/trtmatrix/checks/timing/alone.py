@@ -11,11 +11,12 @@ from trtmatrix.judge.gates import VALUE
 from trtmatrix.judge.speed import END_TO_END
 from trtmatrix.runtime.context import RunContext
 from trtmatrix.runtime.runner import ModelRunner
+from trtmatrix.runtime.telemetry import COUNTER_STEP_SECONDS
 
 _MOST_CALLS, _CALLS_MS = 1000, 1000
 _MOST_UNSTEADY = 3
-# The meter is read under steady load. Its window is a multiple of every period that NVML's counter has.
-_LEAD_IN_S, _METERED_S, _LEAD_OUT_S = 0.4, 2.0, 0.1
+# The meter is read under steady load.
+_LEAD_IN_S, _METERED_S, _LEAD_OUT_S = 0.4, 2.0, 0.1 + 2 * COUNTER_STEP_SECONDS
 
 
 def measure_alone(context: RunContext, wanted: Wanted, index: int) -> float:
