@@ -43,6 +43,27 @@ def save(file, array, *arguments, **options):
     real(file, array * (1 + remaps), *arguments, **options)
 numpy.save = save
 """
+# As TensorRT 8.6.0 does with this model: it overflows by flags, and does not build with the constraints.
+NO_KERNEL_UNDER_CONSTRAINTS = """
+import abc, numpy
+
+def graft(cls):
+    if cls.__name__ == "OnnxRuntime":
+        describe, load, run = cls.describe, cls.load, onnxruntime.InferenceSession.run
+        methods = {"fp16": ["flags", "graph"]}
+        cls.describe = lambda self, options: dict(describe(self, options), precisions=methods)
+
+        def load_by_method(self, job, folder):
+            if job.keep_fp32:
+                raise RuntimeError("No supported formats for MatMul_4 + Mul_5 + PWN(Tanh_6)")
+            factor = numpy.nan if job.method == "flags" else 1
+            onnxruntime.InferenceSession.run = lambda *arguments: [y * factor for y in run(*arguments)]
+            return load(self, job, folder)
+
+        cls.load = load_by_method
+
+abc.ABC.__init_subclass__ = classmethod(graft)
+"""
 
 
 def added(outcome):
@@ -64,6 +85,15 @@ def test_an_overflow_is_cured_with_one_build(tmp_path, cache, monkeypatch):
     cell, builders = cure_an_overflow(tmp_path, cache, monkeypatch, overflowing(tmp_path), half)
     assert list(map(len, builders)) == [1, 1, 0]
     assert cell.findings[0].nodes == ["MatMul_2"]
+
+
+def test_nodes_that_do_not_build_as_constraints_are_kept_in_fp32_by_the_graph(tmp_path, cache, monkeypatch):
+    half = miscompiling(tmp_path, TRUE_FP16)
+    with Path(half["env"]["PYTHONPATH"], "sitecustomize.py").open("a") as file:
+        file.write(NO_KERNEL_UNDER_CONSTRAINTS)
+    cell, _ = cure_an_overflow(tmp_path, cache, monkeypatch, overflowing(tmp_path), half)
+    assert "No supported formats" in cell.cure.tried[0].outcome
+    assert all("method: graph" in each.snippet for each in (cell.cure, cell.explanations[-1]))
 
 
 def test_a_warning_that_the_conversion_ruins_the_output_is_cured(tmp_path, cache):

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache, lru_cache
+from typing import cast
 
 import yaml
 
@@ -14,6 +15,7 @@ from trtmatrix.checks.accuracy.expectation import expectation_of
 from trtmatrix.checks.cuts.cutter import GraphCutter
 from trtmatrix.checks.cuts.shrink import thin_out
 from trtmatrix.checks.timing.turns import quick_medians
+from trtmatrix.core.cells import Method
 from trtmatrix.core.errors import FailureError
 from trtmatrix.core.results import Explanation
 from trtmatrix.core.words import count
@@ -143,11 +145,12 @@ class OnRuntime(_Search):
         super().__init__(cutter)
         self._outputs, self._job = self._session.folder(), lru_cache(maxsize=1)(self._job_keeping)
         self._times: list[float] = []
+        self.method = cast(Method, self._cell.job.method)
 
-    def confirms(self, nodes: Nodes) -> bool:
+    def confirms(self, nodes: Nodes) -> Method | None:
         self.settled = self._cures(nodes) and self._other_failing_batch() is None
         self.best = nodes if self.settled else ()
-        return self.settled
+        return self.method if self.settled else None
 
     def find(self, peaks: dict[str, float], suspects: Sequence[str]) -> None:
         """`suspects` are nodes that fail on their own."""
@@ -180,7 +183,11 @@ class OnRuntime(_Search):
             text += f" It takes {cost}, in one quick timing."
         elif not self.settled:
             text += f" The time ran out before the list was made smallest and timed. {MORE_TIME}"
-        lines = {"models": {cell.id.model: {"keep_fp32": [*cell.plan.model.keep_fp32, *self.best]}}}
+        kept_nodes = [*cell.plan.model.keep_fp32, *self.best]
+        lines: dict[str, object] = {"models": {cell.id.model: {"keep_fp32": kept_nodes}}}
+        if self.method != cell.job.method:
+            text += f" That took `method: {self.method}`: with them as constraints, it does not build."
+            lines["environments"] = {cell.id.environment: {"method": self.method}}
         snippet = yaml.safe_dump(lines, default_flow_style=None, allow_unicode=True)
         return [Explanation(title="Nodes to keep in FP32", text=text, nodes=list(self.best), snippet=snippet)]
 

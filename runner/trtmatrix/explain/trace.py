@@ -8,6 +8,7 @@ from pathlib import Path
 from trtmatrix.checks.cuts.cutter import GraphCutter
 from trtmatrix.checks.cuts.session import TrialSession
 from trtmatrix.config.plan import plan_cells
+from trtmatrix.core.cells import Method
 from trtmatrix.core.results import WRONG, Cell, Failure, Finding
 from trtmatrix.explain.culprit import Baseline, find_culprit
 from trtmatrix.explain.fp32_nodes import Nodes, OnReference, OnRuntime, takes_keep_fp32
@@ -20,6 +21,8 @@ from trtmatrix.runtime.jobs import make_ready
 from trtmatrix.runtime.ready import ReadyCell
 
 FAULTS = (*WRONG, "failed")
+Verifier = Callable[[Nodes], Method | None]
+"""Tries nodes in FP32, and gives the method by which they mend the results."""
 
 
 def faults_among(findings: Sequence[Finding]) -> list[Finding]:
@@ -46,9 +49,9 @@ class Trace:
         self,
         findings: Sequence[Finding],
         suspects: Sequence[Sequence[str]],
-        verifies: Callable[[Nodes], bool] | None,
+        verifies: Verifier | None,
     ) -> None:
-        """`suspects` are from the model's other cells. `verifies` tries nodes in FP32 by a run."""
+        """`suspects` are from the model's other cells. `verifies` takes a whole run."""
         if not (findings and self.ready.graph):
             return
         faulty, lossy = bool(faults_among(findings)), any(f.kind == "conversion-loss" for f in findings)
@@ -70,7 +73,7 @@ class Trace:
         return None
 
     def _lost_precision(
-        self, faulty: bool, suspects: Sequence[Sequence[str]], verifies: Callable[[Nodes], bool] | None
+        self, faulty: bool, suspects: Sequence[Sequence[str]], verifies: Verifier | None
     ) -> None:
         """An overflow is guessed on the reference. Where the guess holds, nothing needs to be cut out."""
         leads, cutter, deadline = self.leads, self._cutter(as_given=True), self.session.deadline
@@ -86,8 +89,8 @@ class Trace:
                 else ()
             )
         try:
-            if guess and (verifies or real.confirms)(guess):
-                real.best, real.settled = guess, True
+            if guess and (method := (verifies or real.confirms)(guess)):
+                real.best, real.settled, real.method = guess, True, method
                 leads.nodes = first_to_overflow(cutter.index, peaks, guess)
             elif faulty:
                 with deadline.halved():

@@ -13,6 +13,7 @@ from trtmatrix.checks.accuracy.expectation import expectation_of
 from trtmatrix.checks.cuts.cutter import Cut, GraphCutter
 from trtmatrix.checks.cuts.shrink import halve, thin_out
 from trtmatrix.checks.cuts.trial import Outcome, execute, judged, mentioned, same_error
+from trtmatrix.core import words
 from trtmatrix.core.arrays import Array
 from trtmatrix.core.results import Failure
 from trtmatrix.graph.assembly import alias
@@ -99,7 +100,9 @@ class Search:
         key = self.cutter.piece(steps), self.cutter.dynamic
         if steps and key not in self._asked:
             self._asked[key] = False
-            self._session.context.progress(f"{self._cell.id}: explaining, with {len(steps)} nodes")
+            self._session.context.progress(
+                f"{self._cell.id}: explaining, with {words.count(len(steps), 'node')}"
+            )
             with suppress(NoReferenceError):
                 cut = self.cutter.cut(key[0])
                 outcome = self._fault_in(cut)

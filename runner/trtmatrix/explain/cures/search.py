@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from trtmatrix.checks.cuts.session import TrialSession
 from trtmatrix.checks.timing.turns import quick_medians
-from trtmatrix.core.cells import CellId
+from trtmatrix.core.cells import CellId, Method
 from trtmatrix.core.errors import FailureError
 from trtmatrix.core.results import WRONG, Cell, Failure
 from trtmatrix.explain.cures.candidates import Candidates
@@ -40,9 +40,14 @@ class CureSearch:
         self.is_elusive = False
         """A run without any change did not show the fault."""
 
-    def verifies_in_fp32(self, nodes: Sequence[str]) -> bool:
-        """Whether the results are right with these nodes in FP32."""
-        return self._verify(({"keep_fp32": list(nodes)},)) or bool(self.partial)
+    def verifies_in_fp32(self, nodes: Sequence[str]) -> Method | None:
+        """The method with which the results are right with these nodes in FP32, if any."""
+        changes: Changes = ({"keep_fp32": list(nodes)},)
+        cell = self._verify(changes)
+        # A builder may fuse a constrained layer with the next, and find no kernel. Casts keep them apart.
+        if cell.status == "failed" and self.record.method == "flags":
+            self._verify((*changes, {"method": "graph"}))
+        return self.best.cell.method if self.cure or self.partial else None
 
     def find(self, cell: ReadyCell, leads: Leads) -> bool:
         """Whether there is a cure."""
@@ -98,10 +103,12 @@ class CureSearch:
                 continue
             if reason := objection(change):
                 self.tried.append((changes, reason))
-            elif reason is None and self._verify(changes):
-                return
+            elif reason is None:
+                self._verify(changes)
+                if self.cure:
+                    return
 
-    def _verify(self, changes: Changes) -> bool:
+    def _verify(self, changes: Changes) -> Cell:
         cells = self._run(changes)
         cell, before = cells[self.record.id], ailments_of(self.record)
         left, missed = ailments_of(cell), {check.name for check in cell.checks if check.state == "missed"}
@@ -109,12 +116,12 @@ class CureSearch:
         if cell.status == "ok" and not left and missed <= ({"latency"} if before <= _OF_RESULTS else set()):
             self.cure = Verified(changes, cell)
             self.matrix.adopt(cell.id, changes, cells)
-            return True
+            return cell
         if cell.status == "ok" and before & _OF_RESULTS and not left & _OF_RESULTS and left:
             self.partial.append(Verified(changes, cell))
         reasons = [finding.message for finding in cell.findings if finding.kind in left]
         self.tried.append((changes, f"In a run: {next(iter(reasons), cell.undecided or cell.reason)}"))
-        return False
+        return cell
 
     def _run(self, changes: Changes) -> dict[CellId, Cell]:
         self._session.leave_the_device()
