@@ -10,7 +10,7 @@ import xxhash
 from trtmatrix.checks.accuracy.checker import OutputChecker
 from trtmatrix.core.results import Finding, Probe, ProbeName, Record
 from trtmatrix.judge.determinism import Outcome, Spread, tally
-from trtmatrix.judge.difference import difference, total
+from trtmatrix.judge.difference import are_equal, difference, total
 from trtmatrix.judge.evidence import Limits
 from trtmatrix.judge.levels import FP32
 from trtmatrix.prepare.rows import batched_inputs, one_row
@@ -58,7 +58,7 @@ def _independent_outputs(cell: ReadyCell, checker: OutputChecker, inputs: Path, 
     for name in (spec.name for spec in cell.model.outputs if spec.name not in checker.ignored):
         whole, rows = among_others[name], moved[name]
         if whole.shape[:1] == (cell.dataset.batches[0].size,) and rows.shape == (count, *whole.shape[1:]):
-            same = all(np.array_equal(row, whole[0]) for row in rows)
+            same = all(are_equal(row, whole[0]) for row in rows)
             error = total(() if same else (difference(row, whole[0]) for row in rows))
             # Well within the least that a runtime is allowed, so that a slight dependence blames none.
             limits = Limits(FP32.floor / 4, FP32.floor / 2 * error.largest_truth)

@@ -121,6 +121,13 @@ def differences(got: dict[str, Array], truth: dict[str, Array]) -> Differences:
     }
 
 
+def are_equal(array: Array, other: Array | None) -> bool:
+    """Reads no further than the first difference."""
+    if other is None or array.shape != other.shape:
+        return False
+    return all(np.array_equal(one, two) for _, (one, two) in chunks(array, other))
+
+
 def chunks(*arrays: Array) -> Iterator[tuple[int, list[Array]]]:
     """Flat pieces of all arrays side by side. Mapped files do not pile up in memory."""
     flat = [np.asarray(array).reshape(-1) for array in arrays]

@@ -11,7 +11,7 @@ import numpy as np
 from trtmatrix.checks.accuracy.checker import OutputChecker
 from trtmatrix.core.arrays import Array
 from trtmatrix.graph.staged import Batch
-from trtmatrix.judge.difference import differences, is_float, sampled
+from trtmatrix.judge.difference import are_equal, differences, is_float, sampled
 from trtmatrix.judge.evidence import Evidence
 from trtmatrix.judge.fault import Fault
 from trtmatrix.runtime.evaluator import NoReferenceError
@@ -21,7 +21,7 @@ from trtmatrix.worker import tensors
 ALTERED = "altered"
 # Smaller inputs beside a larger one are sizes, lengths and thresholds.
 _FEWEST_IN_DATA = 9
-_GLANCE, _FEWEST_DISTINCT = 256, 16
+_FEWEST_DISTINCT = 16
 # Inputs that are closer than this in relative L2 may round to the same values.
 _OTHER_INPUTS = 0.1
 _MOST_SUSPECTS = 4
@@ -83,9 +83,9 @@ def _repeats(cell: ReadyCell, checker: OutputChecker) -> Iterator[tuple[int, lis
 
 def _is_copy(array: Array, other: Array | None) -> bool:
     """Labels, and a few or saturated values, are often the same by chance."""
-    if other is None or not is_float(array) or not np.array_equal(array.flat[:_GLANCE], other.flat[:_GLANCE]):
+    if not (is_float(array) and are_equal(array, other)):
         return False
-    return np.array_equal(array, other) and np.unique(sampled(array)[1][0]).size >= _FEWEST_DISTINCT
+    return np.unique(sampled(array)[1][0]).size >= _FEWEST_DISTINCT
 
 
 def _differ(array: Array, other: Array) -> bool:
@@ -94,11 +94,11 @@ def _differ(array: Array, other: Array) -> bool:
 
 def _stale_when_altered(cell: ReadyCell, checker: OutputChecker) -> dict[str, Fault]:
     first, second = cell.got(0), cell.got(ALTERED)
-    same = [name for name in first if np.array_equal(first[name], second.get(name, ()))]
+    same = [name for name in first if are_equal(first[name], second.get(name))]
     if not (same and (inputs := altered_inputs(cell, checker)) and (reference := checker.on_any_inputs)):
         return {}
     usual, other = (tensors.mapped(reference.outputs(feed)) for feed in (cell.sample, inputs))
-    if not (same := [name for name in same if not np.array_equal(usual[name], other[name])]):
+    if not (same := [name for name in same if not are_equal(usual[name], other[name])]):
         return {}
     wrong, _ = replace(checker, source=reference).judge(Batch(ALTERED, inputs), second)
     return {name: _STALE for name in same if name in wrong}
