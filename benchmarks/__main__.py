@@ -7,7 +7,7 @@ from benchmarks.faults import tables
 from benchmarks.timing import show
 
 if sites := os.environ.get("TRTMATRIX_BENCH_SITES"):
-    show(gpu_matrix.measure(sites.split(":")))
+    show(gpu_matrix.measure("tensorrt-rtx", sites.split(":"), gpu_matrix.NAMES))
 for benchmark in (cpu_job, compare, localise, large, scale):
     show(benchmark.measure())
 false_alarms.simulate()

@@ -28,6 +28,7 @@ from trtmatrix.prepare.materials import Materials
 from trtmatrix.store.cache import Cache
 
 MODELS = Path(__file__).parents[1] / "examples/gpu/models"
+NAMES = ["resnet50", "encoder"]
 PRECISIONS = {"tensorrt": ["fp32", "tf32", "fp16"], "tensorrt-rtx": ["tf32", "fp16"]}
 
 
@@ -104,6 +105,6 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("backend", choices=PRECISIONS)
     parser.add_argument("releases", nargs="+", help="oldest first")
-    parser.add_argument("--models", nargs="+", default=["resnet50", "encoder"])
+    parser.add_argument("--models", nargs="+", default=NAMES)
     given = parser.parse_args()
     show(measure(given.backend, given.releases, given.models))
