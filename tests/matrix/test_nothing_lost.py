@@ -6,7 +6,9 @@ from xml.etree import ElementTree
 import pytest
 
 from tests.matrix.harness import HOST, finish, planted, run, small_network, start, write_matrix
+from trtmatrix.store.outputs import add_output
 from trtmatrix.store.runs import MARKER
+from trtmatrix.store.settings import matrix_of
 
 
 def contents(folder):
@@ -87,3 +89,18 @@ def test_a_run_without_a_verdict_does_not_leave_the_last_pass_for_ci(tmp_path, c
     (tmp_path / "kill.py").write_text("import os\ndef items(): os.kill(os.getppid(), 9)")
     assert run(tmp_path, cache, model | {"inputs": "kill.py:items"}, {"only": HOST}).code == -9
     restored()
+
+
+def test_a_matrix_in_a_run_folder_outlasts_its_own_run(tmp_path, command):
+    model = small_network(tmp_path)
+    write_matrix(tmp_path, {key: str(tmp_path / file) for key, file in model.items()}, {"only": HOST})
+    assert command("run").code == 0
+    first = (latest := tmp_path / "reports/latest").resolve()
+    add_output(first, "cured.yaml", lambda path: shutil.copy(tmp_path / "matrix.yaml", path))
+
+    refused = command("run", "reports/latest/cured.yaml", "--out", "reports/latest")
+    assert (refused.code, (first / "cured.yaml").exists()) == (2, True)
+    assert "another --out" in refused.output
+    assert command("run", "reports/latest/cured.yaml").code == 0
+    assert f"trtmatrix run {first}/cured.yaml --only" in (latest / "report.html").read_text()
+    assert matrix_of(latest) == first / "cured.yaml"

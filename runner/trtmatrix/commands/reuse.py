@@ -1,10 +1,12 @@
 """What becomes of an earlier run when its folder is used again."""
 
+import os
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 
+from trtmatrix.config.paths import absolute
 from trtmatrix.core import words
 from trtmatrix.core.cells import CellId
 from trtmatrix.core.errors import InputError
@@ -12,7 +14,7 @@ from trtmatrix.core.log import redacted
 from trtmatrix.report.render import write_no_verdict, write_reports
 from trtmatrix.store.catalog import heading_of
 from trtmatrix.store.flock import BusyError, locked, refuse
-from trtmatrix.store.outputs import move_outputs, numbered
+from trtmatrix.store.outputs import move_outputs, numbered, outputs_of
 from trtmatrix.store.runs import MARKER, has_our_name, load_results, mark, remove_run
 
 WHOLE_RUN = "whole-run"
@@ -43,8 +45,20 @@ def earlier_verdict_withdrawn(out: Path | None, resume: bool, started: datetime)
         raise
 
 
-def protect_earlier_run(folder: Path, only: str | None, left_out: Collection[CellId], resume: bool) -> None:
-    """Keeps a partial run from taking the place of one that has more."""
+def lasting_path(matrix: Path) -> Path:
+    """A matrix in a run folder may be named through `reports/latest`, which the new run takes over."""
+    in_a_run = any(os.path.isfile(folder / MARKER) for folder in matrix.parents)  # noqa: PTH113 - never raises.
+    return absolute(str(matrix), Path.cwd()) if in_a_run else matrix
+
+
+def protect_earlier_run(
+    folder: Path, matrix: Path, only: str | None, left_out: Collection[CellId], resume: bool
+) -> None:
+    """Keeps a run from removing its matrix, and a partial one from replacing one that has more."""
+    if (file := matrix.resolve()).is_relative_to(folder) and file in outputs_of(file.parent):
+        raise InputError(
+            f"{matrix} belongs to the run in {folder}, and would go with it. Name another --out."
+        )
     if only is None:
         if has_our_name(folder / WHOLE_RUN, WHOLE_RUN):
             remove_run(folder / WHOLE_RUN)

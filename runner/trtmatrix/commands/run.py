@@ -7,7 +7,7 @@ from pathlib import Path
 
 from trtmatrix.checks.history.steps import fresh_steps
 from trtmatrix.checks.input_trials import materials_of
-from trtmatrix.commands.reuse import earlier_verdict_withdrawn, protect_earlier_run
+from trtmatrix.commands.reuse import earlier_verdict_withdrawn, lasting_path, protect_earlier_run
 from trtmatrix.commands.schedule.hook import notify_change
 from trtmatrix.config.loading import load_settings
 from trtmatrix.config.plan import CellPlan, expand, plan_cells
@@ -35,7 +35,7 @@ def run_matrix(
     """The results, and the run folder that holds them."""
     started = datetime.now(UTC)
     with earlier_verdict_withdrawn(out, resume, started):
-        return _run(matrix, out, only, resume, ray, logged(progress), started)
+        return _run(lasting_path(matrix), out, only, resume, ray, logged(progress), started)
 
 
 def _run(
@@ -61,7 +61,7 @@ def _run(
     materials, plans = materials_of(settings, cache, progress), plan_cells(settings, cells)
     with cache_in_use(cache):
         local.stage(materials, plans)
-        protect = partial(protect_earlier_run, only=only, left_out=left_out, resume=resume)
+        protect = partial(protect_earlier_run, matrix=matrix, only=only, left_out=left_out, resume=resume)
         with open_run(out, reports, resume, protect) as folder, logging_to(folder):
             save_settings(settings, matrix, folder)
             in_history = folder.parent == reports
