@@ -1,6 +1,7 @@
 import shutil
 
 import onnx
+import pytest
 
 from tests.matrix.harness import HOST, finish, planted, run, small_network, start
 
@@ -34,3 +35,41 @@ def test_an_environments_graph_is_run_and_exported_as_it_was(tmp_path, cache):
     assert "matches 2 cells" in export("fp32", "b").output
     shutil.copy(tmp_path / "model.onnx", cache.root / outcome.cell("new")["tested"]["model.onnx"][0])
     assert (export("new", "b").code, list(tmp_path.glob("b/*"))) == (2, [])
+
+
+def with_batch(folder, rows, tied=False):
+    """The small network for one batch size: declared so, or else tied to it by a Reshape."""
+    other = onnx.load(folder / "model.onnx")
+    if tied:
+        other.graph.initializer.append(
+            onnx.helper.make_tensor("size", onnx.TensorProto.INT64, [2], [rows, 64])
+        )
+        other.graph.node.insert(0, onnx.helper.make_node("Reshape", ["x", "size"], ["fixed"]))
+        other.graph.node[1].input[0] = "fixed"
+    else:
+        other.graph.input[0].type.tensor_type.shape.dim[0].dim_value = rows
+    onnx.save(other, folder / "other.onnx")
+    return {"fp32": "other.onnx"}
+
+
+@pytest.mark.parametrize("tied", [False, True])
+def test_a_given_graph_with_a_fixed_batch_is_not_fed_one_row(tmp_path, cache, tied):
+    model = small_network(tmp_path, rows=4)
+    sides = {"old": HOST, "new": HOST | {"files": {"m": with_batch(tmp_path, 4, tied)}}}
+    outcome = run(tmp_path, cache, model, sides)
+    assert (outcome.code, outcome.cell("old")["determinism"]["row-alone"]["runs"] > 0) == (0, True)
+
+
+def test_shapes_that_a_given_graph_rejects_are_bad_input(tmp_path, cache):
+    model = small_network(tmp_path, rows=4)
+    files = with_batch(tmp_path, 1)
+    outcome = run(tmp_path, cache, model, {"old": HOST | {"files": {"m": files}}, "new": HOST})
+    assert outcome.code == 2
+    assert "old.files.m.fp32: its input 'x' is (1, 64), but a batch has (4, 64)" in outcome.output
+
+    profile = {"x": {"min": [1, 64], "opt": [4, 64], "max": [4, 64]}}
+    outcome = run(
+        tmp_path, cache, model | {"files": with_batch(tmp_path, 4), "profile": profile}, {"a": HOST}
+    )
+    assert outcome.code == 2
+    assert "models.m.files.fp32: its input 'x' is (4, 64), but `profile` reaches (1, 64)" in outcome.output

@@ -12,7 +12,7 @@ from trtmatrix.graph.staged import Dataset, Graph, StagedModel
 from trtmatrix.prepare.engines import check_calibration_cache, stage_engine
 from trtmatrix.prepare.inputs import Trials, stage_calibration, stage_inputs, untried
 from trtmatrix.prepare.model import blaming, stage_model
-from trtmatrix.prepare.variants import given_graph, kept_nodes, variant_of
+from trtmatrix.prepare.variants import check_shapes, given_graph, kept_nodes, variant_of
 from trtmatrix.store.cache import Cache
 
 
@@ -60,8 +60,10 @@ class Materials:
                     self.engine(file)
                     return
                 graph = self.given(name, file)
+                check_shapes(graph, plan.model, self.dataset(name, shape))
         elif plan.file:
-            self.variant(name, precision, shape)
+            with blaming(name, f"files.{precision}"):
+                check_shapes(self.given(name, plan.file), plan.model, self.dataset(name, shape))
         if precision == "int8" and (scales := plan.environment.build.calibration_cache):
             with blaming(environment, "build.calibration_cache", "environments"):
                 check_calibration_cache(scales, staged)

@@ -15,6 +15,7 @@ from trtmatrix.graph.convert.int8 import to_int8
 from trtmatrix.graph.outline import outline_of
 from trtmatrix.graph.staged import Dataset, Graph, StagedModel
 from trtmatrix.graph.staging import derive_graph
+from trtmatrix.prepare.inputs.shapes import fits, show
 from trtmatrix.prepare.model import blaming, stage_onnx
 from trtmatrix.store.cache import Cache
 from trtmatrix.worker.build_options import matches
@@ -96,3 +97,19 @@ def given_graph(file: str, staged: StagedModel, cache: Cache, progress: Progress
                 "Both get the same data, so convert it with the input types kept (keep_io_types)."
             )
     return graph
+
+
+def check_shapes(given: Graph, model: Model, dataset: Dataset) -> None:
+    """A shape that the user's graph rejects would count as a failure of the release that runs it."""
+    for spec in given.inputs:
+        ranges = [profile[spec.name] for profile in model.profiles if spec.name in profile]
+        for source, shapes in (
+            ("a batch has", [dataset.smallest[spec.name], dataset.largest[spec.name]]),
+            ("`profile` reaches", [end for each in ranges for end in (each.min, each.max)]),
+        ):
+            for shape in shapes:
+                if not fits(shape, spec.shape):
+                    raise InputError(
+                        f"its input '{spec.name}' is {show(spec.shape)}, but {source} {show(shape)}. "
+                        "Export it with the model's axes, or test only shapes that it takes."
+                    )

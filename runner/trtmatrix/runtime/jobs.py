@@ -19,6 +19,7 @@ from trtmatrix.graph.extra_outputs import with_extra_outputs
 from trtmatrix.graph.origins import added_nodes
 from trtmatrix.graph.outline import outline_of
 from trtmatrix.graph.staged import Dataset, Graph, StagedModel
+from trtmatrix.prepare.inputs.shapes import leading
 from trtmatrix.prepare.model import blaming
 from trtmatrix.prepare.profiles import Profile, as_numbers, shapes_of
 from trtmatrix.prepare.rows import batched_inputs, one_row
@@ -101,7 +102,9 @@ def _ready(context: RunContext, plan: CellPlan) -> ReadyCell:
         notes += types_not_set(
             options, *({spec.name: spec.dtype for spec in side} for side in (graph.inputs, graph.outputs))
         )
-    down_to_one = not plan.prebuilt and _takes_one_row(context, live, staged, dataset)
+    down_to_one = not plan.prebuilt and _takes_one_row(
+        context, live, staged, graph if plan.file else None, dataset
+    )
     profiles = _profiles(plan.model, dataset, down_to_one)
     profile = profiles[best_for(profiles, shapes_of(dataset.batches[0])) or 0]
     if not builds_engines:  # They take one range.
@@ -172,17 +175,19 @@ def _spanning(profiles: list[Profile], tuned: Profile) -> Profile:
     }
 
 
-def _takes_one_row(context: RunContext, live: LiveEnvironment, staged: StagedModel, dataset: Dataset) -> bool:
+def _takes_one_row(
+    context: RunContext, live: LiveEnvironment, staged: StagedModel, given: Graph | None, dataset: Dataset
+) -> bool:
     """An axis can be declared dynamic and yet be tied to one size. A DLA takes one shape only."""
     first = dataset.batches[0]
     batched = batched_inputs(first)
-    fixed = any(
-        spec.shape and isinstance(spec.shape[0], int) for spec in staged.inputs if spec.name in batched
-    )
+    fixed = any(leading(spec) is not None for spec in (given or staged).inputs if spec.name in batched)
     if fixed or first.size < 2 or staged.graph is None or live.settings.build.dla_core is not None:
         return False
-    if live.description.builds == "none":
+    if live.description.builds == "none" and not given:  # The row checks try the model itself first.
         return True
     with suppress(NoReferenceError):
-        return bool(context.references.exact(staged.graph).outputs(one_row(first, 0, 1, context.cache)))
+        return bool(
+            context.references.exact(given or staged.graph).outputs(one_row(first, 0, 1, context.cache))
+        )
     return False
