@@ -86,6 +86,16 @@ def test_a_run_without_a_verdict_does_not_leave_the_last_pass_for_ci(tmp_path, c
     assert run(tmp_path, cache, model | {"inputs": "absent.npz"}, {"only": HOST}).code == 2
     assert "absent.npz does not exist" in restored()
 
+    for mistyped in ("run --bogus --out out", "run --out=out --only", "rnu --out out", "run a b --out out"):
+        assert command(*mistyped.split()).code == 2
+        assert "not understood" in restored()
+    assert (command("explain", "--out", "out").code, contents(out)) == (2, passed)
+
+    assert command("run", "absent.yaml", "--out", "out").code == 2
+    for following in (["explain", "out"], ["export", "out/results.json", "only", "--to", "release"]):
+        assert "an earlier run's" in command(*following).output
+    restored()
+
     (tmp_path / "kill.py").write_text("import os\ndef items(): os.kill(os.getppid(), 9)")
     assert run(tmp_path, cache, model | {"inputs": "kill.py:items"}, {"only": HOST}).code == -9
     restored()

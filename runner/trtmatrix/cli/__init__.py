@@ -11,6 +11,7 @@ from typing import Annotated
 import typer
 
 from trtmatrix.cli.options import Verbose
+from trtmatrix.cli.run import refused
 from trtmatrix.cli.streams import make_forgiving
 from trtmatrix.core.errors import InputError, UnavailableError
 
@@ -56,6 +57,11 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
         app(prog_name="trtmatrix")
+    except SystemExit as ending:
+        command = next((word for word in sys.argv[1:] if word in _COMMANDS), "run")
+        if (ending.code, command) == (_BAD_INPUT, "run"):
+            refused(sys.argv[1:])
+        raise
     except InputError as error:
         _end(str(error), _BAD_INPUT)
     except (UnavailableError, OSError) as error:

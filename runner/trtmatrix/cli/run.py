@@ -1,3 +1,4 @@
+from itertools import pairwise
 from pathlib import Path
 from typing import Annotated
 
@@ -36,3 +37,12 @@ def command(
     print_summary(run.results, Console())
     typer.echo(f"Report: {run.folder / 'report.html'}")
     raise typer.Exit(EXIT_CODES[run.results.verdict])
+
+
+def refused(arguments: list[str]) -> None:
+    """For a command line that could not be parsed, and may yet name an earlier run's folder."""
+    from trtmatrix.commands.reuse import withdraw_verdict
+
+    words = [part for argument in arguments for part in argument.split("=", argument.startswith("--"))]
+    if out := dict(pairwise(words)).get("--out"):
+        withdraw_verdict(Path(out), "--resume" in words, None, "The command line was not understood.")

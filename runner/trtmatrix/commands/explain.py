@@ -25,13 +25,13 @@ from trtmatrix.store.cache import Cache
 from trtmatrix.store.flock import BusyError, locked, refuse
 from trtmatrix.store.locks import cache_in_use
 from trtmatrix.store.outputs import add_output, remove_outputs
-from trtmatrix.store.runs import MARKER, folder_of, load_results
+from trtmatrix.store.runs import MARKER, folder_of, load_results, load_standing_results
 from trtmatrix.store.settings import load_stored_settings, load_typed_matrix
 
 
 def explain_run(run: Path, seconds: float, progress: Progress) -> tuple[Results, Path]:
     """Raises InputError or UnavailableError before it changes anything."""
-    load_results(run)  # Nothing is written to a folder that is not a run.
+    load_standing_results(run)  # Nothing is written to a folder that is not a run.
     folder = folder_of(run).resolve()
     refuse_foreign_files(folder)
     # Locking a missing marker would make it, and so hand the folder to `--out` and `clean`.

@@ -9,11 +9,11 @@ from trtmatrix.core.errors import InputError
 from trtmatrix.core.results import Cell
 from trtmatrix.core.words import some
 from trtmatrix.store.cache import Cache, content_digest
-from trtmatrix.store.runs import load_results
+from trtmatrix.store.runs import load_standing_results
 
 
 def export_cell(run: Path, pattern: str, folder: Path) -> Cell:
-    cell, cache = _one_cell(load_results(run).cells, pattern), Cache.default()
+    cell, cache = _one_cell(load_standing_results(run).cells, pattern), Cache.default()
     if not cell.tested:
         raise InputError(f"The run kept no files of {cell.id}: {cell.reason or 'it is from release 0.1.'}")
     if any(

@@ -24,25 +24,25 @@ _UNFINISHED = "The run did not finish."
 @contextmanager
 def earlier_verdict_withdrawn(out: Path | None, resume: bool, started: datetime) -> Iterator[None]:
     """However the block ends, even by a kill, CI cannot take the earlier run's verdict for this one's."""
-
-    def withdraw(reason: str) -> None:
-        with suppress(OSError, BusyError):
-            if out is None or not (out / MARKER).is_file():
-                return
-            with locked(out / MARKER, on_wait=refuse):
-                stored = heading_of(out)
-                # A resumed run is the same run, so what it has found stands. A pass must be earned again.
-                if stored and (stored.started == started or (resume and stored.verdict != "pass")):
-                    return
-                kept = "\nresults.json and report.html are those of an earlier run." if stored else ""
-                write_no_verdict(redacted(reason) + kept, out)
-
-    withdraw(_UNFINISHED)
+    withdraw_verdict(out, resume, started, _UNFINISHED)
     try:
         yield
     except BaseException as error:
-        withdraw(str(error) or _UNFINISHED)
+        withdraw_verdict(out, resume, started, str(error) or _UNFINISHED)
         raise
+
+
+def withdraw_verdict(out: Path | None, resume: bool, started: datetime | None, reason: str) -> None:
+    with suppress(OSError, BusyError):
+        if out is None or not (out / MARKER).is_file():
+            return
+        with locked(out / MARKER, on_wait=refuse):
+            stored = heading_of(out)
+            # A resumed run is the same run, so what it has found stands. A pass must be earned again.
+            if stored and (stored.started == started or (resume and stored.verdict != "pass")):
+                return
+            kept = "\nresults.json and report.html are those of an earlier run." if stored else ""
+            write_no_verdict(redacted(reason) + kept, out)
 
 
 def lasting_path(matrix: Path) -> Path:

@@ -9,6 +9,7 @@ from trtmatrix.report.markdown import summary, summary_without_results
 from trtmatrix.report.page import report_page
 from trtmatrix.report.table import csv_text
 from trtmatrix.store.files import write_atomically
+from trtmatrix.store.outputs import WITHDRAWN
 from trtmatrix.store.runs import MARKER
 
 _HEAD_BYTES = 1 << 14
@@ -26,6 +27,7 @@ def write_reports(results: Results, folder: Path) -> None:
     write_atomically(folder / "junit.xml", junit(results))
     write_atomically(folder / "summary.md", summary(results))
     write_atomically(folder / "report.html", report_page(results, folder))
+    (folder / WITHDRAWN).unlink(missing_ok=True)
 
 
 def write_no_verdict(reason: str, folder: Path) -> None:
@@ -33,6 +35,7 @@ def write_no_verdict(reason: str, folder: Path) -> None:
     texts = {"summary.md": summary_without_results(reason), "junit.xml": junit_without_results(reason)}
     for name in texts:  # First, since the disk may be full.
         (folder / name).unlink(missing_ok=True)
+    (folder / WITHDRAWN).touch()
     for name, text in texts.items():
         write_atomically(folder / name, text)
 

@@ -20,9 +20,11 @@ from trtmatrix.store.unlisted import unlisted_outputs
 RESULTS = "results.json"
 LIST = ".trtmatrix-files"
 """Lines of JSON, each with digests by path. Files are listed before they appear."""
+WITHDRAWN = ".trtmatrix-withdrawn"
+"""Says that the results are older than the last attempt at a run in this folder."""
 # What `--resume` trusts goes first, then the verdicts: removal can be interrupted too.
 _RESERVED = (
-    *("settings.json", RESULTS, "junit.xml", "summary.md", "report.html", "results.csv", RUN_LOG),
+    *("settings.json", RESULTS, "junit.xml", "summary.md", "report.html", "results.csv", RUN_LOG, WITHDRAWN),
     *(
         f"progress/{DIGEST_GLOB}",
         "progress/incoming",

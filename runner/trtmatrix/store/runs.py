@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import datetime
@@ -17,7 +18,7 @@ from trtmatrix.core.results import LAYERS, Layer, Results
 from trtmatrix.store.cache import digest
 from trtmatrix.store.files import partial_path, write_atomically, writing_to
 from trtmatrix.store.flock import BusyError, locked, refuse
-from trtmatrix.store.outputs import RESULTS, remove_outputs, start_list
+from trtmatrix.store.outputs import RESULTS, WITHDRAWN, remove_outputs, start_list
 
 MARKER = ".trtmatrix-run"
 """Says that the folder is a run, and is locked while one uses it. Holds its name, if we chose that."""
@@ -111,6 +112,17 @@ def load_results(path: Path) -> Results:
         first = error.errors()[0]
         where = ".".join(map(str, first["loc"])) or "top level"
         raise InputError(f"{file} is damaged, or is not a run's results: {where}: {first['msg']}.") from error
+
+
+def load_standing_results(path: Path) -> Results:
+    """For a command that follows `run` in a script, and must not take an earlier run for that one."""
+    results, folder = load_results(path), path if path.is_dir() else path.parent
+    if (folder / WITHDRAWN).exists():
+        raise InputError(
+            f"The last run in {folder} ended without results, and these are an earlier run's. "
+            f"Run it again, or go back to them with `trtmatrix report {shlex.quote(str(folder))}`."
+        )
+    return results
 
 
 def load_layers(run_folder: Path, cell_folder: str | None) -> list[Layer]:
