@@ -26,7 +26,18 @@ def test_limits_are_read_and_stored(load, gate, typed, limit):
     assert Settings.model_validate_json(settings.model_dump_json()).gates == settings.gates
 
 
-@pytest.mark.parametrize("typed", ["p99: 2GB", "p99: 0ms", "memory: 512", "energy: [1]", "throughput: 100%"])
+@pytest.mark.parametrize(
+    "typed",
+    [
+        "p99: 2GB",
+        "p99: 0ms",
+        "memory: 512",
+        "energy: [1]",
+        "throughput: 100%",
+        "memory: +256MiB",
+        "throughput: -50/s",
+    ],
+)
 def test_a_wrong_limit_gets_one_message(load, typed):
     with pytest.raises(InputError, match=r"gates\.\w+: .*Write") as raised:
         load(matrix(top=f"gates: {{{typed}}}"))

@@ -36,9 +36,13 @@ def check(document: dict[str, Any]) -> Iterator[Problem]:
             if problem := _unused(document, models, key, list(given)):
                 yield ("environments", name, "files", key), problem
     for name, model in models.items():
-        files = [precision.lower() for precision in _named(model.get("files"))]
-        if len(set(files)) < len(files):
-            yield ("models", name, "files"), "A precision is given twice. Keep only one."
+        yield from _repeated(("models", name, "files"), _named(model.get("files")))
+        for key in ("expected", "labels") if model.get("data") and not model.get("inputs") else ():
+            if model.get(key):
+                yield (
+                    ("models", name, key),
+                    "No shape would use this. Put it beside its inputs, under `data`.",
+                )
         for shape in _named(model.get("data")):
             if shape not in (shapes := _shapes(model)):
                 problem = f"`shapes` has no `{shape}`. {suggest(shape, shapes)} Or add `{shape}: {{}}` there."
@@ -47,6 +51,8 @@ def check(document: dict[str, Any]) -> Iterator[Problem]:
     yield from _scopes(("accept",), document.get("accept"), models, list(environments))
     for name, table in _named(document.get("environments")).items():
         yield from _scopes(("environments", name, "overrides"), table.get("overrides"), models, [])
+        for key, files in _named(table.get("files")).items():
+            yield from _repeated(("environments", name, "files", key), files)
 
     precisions = _count(document.get("precisions")) or len(_USUAL_PRECISIONS)
     cells = len(environments) * sum(
@@ -54,6 +60,11 @@ def check(document: dict[str, Any]) -> Iterator[Problem]:
     )
     if cells > MAX_CELLS:
         yield ("models",), f"The matrix has {cells:,} cells, and the limit is {MAX_CELLS:,}. Split the file."
+
+
+def _repeated(place: tuple[str, ...], files: dict[str, Any]) -> Iterator[Problem]:
+    if len({precision.lower() for precision in files}) < len(files):
+        yield place, "A precision is given twice. Keep only one."
 
 
 def _unused(document: dict[str, Any], models: dict[str, Any], name: str, given: list[str]) -> str | None:

@@ -43,6 +43,8 @@ def _limit(example: str, amount: Callable[[str], float], *, is_floor: bool = Fal
         elif unit in ("x", "×"):
             factor = float(number)
             share = 1 - min(factor, 1 / (factor or 1)) if is_floor else factor - 1
+        elif text != typed.lower():
+            raise ValueError(f"`{typed}` reads as a change, but a value with a unit is a total. {advice}")
         else:
             try:
                 return Budget(amount=amount(text))
