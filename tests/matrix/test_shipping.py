@@ -29,7 +29,7 @@ def test_an_environments_graph_is_run_and_exported_as_it_was(tmp_path, cache):
         return finish(start(tmp_path, cache, "export", "out", cell, "--to", to), tmp_path)
 
     shutil.copy(tmp_path / "model.onnx", tmp_path / "other.onnx")
-    assert export("new", "a").code == 0
+    assert (export("new", "a").code, (tmp_path / "a").stat().st_mode & 0o077) == (0, 0)
     assert onnx.load(tmp_path / "a/model.onnx").graph.node[1].op_type == "Relu"
     assert "in use" in export("old", "a").output
     assert "matches 2 cells" in export("fp32", "b").output

@@ -25,7 +25,7 @@ def export_cell(run: Path, pattern: str, folder: Path) -> Cell:
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(f"--to {folder} is in use, and is left as it is. Name a new or empty folder.")
     try:
-        folder.mkdir(parents=True, exist_ok=True)
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # It will hold weights.
         with TemporaryDirectory(dir=folder) as partial:
             for name, (source, digest) in cell.tested.items():
                 (copy := Path(partial, name)).parent.mkdir(parents=True, exist_ok=True)
