@@ -87,6 +87,15 @@ def test_repeats_are_folded_without_lending_one_cell_anothers_figures(messages, 
     assert told(decisions(results)[0])["Blocks"] == [expected]
 
 
+def test_each_failed_gate_is_told():
+    results = samples.passing()
+    failed = [
+        samples.finding("slower", f"{gate} fell short.").replace(gate=gate) for gate in ("p99", "throughput")
+    ]
+    change(results.cells[5], findings=failed)
+    assert told(decisions(results)[0])["Blocks"] == [f"resnet50 fp16: {each.message}" for each in failed]
+
+
 def test_the_largest_undecided_change_is_told_first():
     results = samples.passing()
     for cell, ratio in (results.cells[3], 1.04), (results.cells[11], 76):

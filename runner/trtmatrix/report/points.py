@@ -48,7 +48,7 @@ def points_of(cells: list[Cell]) -> dict[str, list[Point]]:
     for cell in cells:
         for finding in cell.findings:
             if finding.severity != "note":
-                topic = (cell.model, finding.kind, finding.also_in_baseline, finding.accepted)
+                topic = (cell.model, finding.kind, finding.gate, finding.also_in_baseline, finding.accepted)
                 said[_heading(finding)].append((topic, cell, finding))
         if cell.verdict == "undecided" and cell.undecided:
             said[UNDECIDED].append(((cell.model, cell.status), cell, cell.undecided))
