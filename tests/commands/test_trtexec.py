@@ -1,3 +1,5 @@
+import subprocess
+
 import onnx
 import pytest
 
@@ -45,8 +47,27 @@ def test_a_pasted_line_goes_both_ways(init, capsys, tmp_path):
 
 @pytest.mark.parametrize(
     ("flags", "cause"),
-    [("--optShapes=z:1x256", "inputs are x"), ("--shapes=x:3", "model takes"), ("$UNSET", "variable")],
+    [
+        ("--optShapes=z:1x256", "inputs are x"),
+        ("--shapes=x:3", "model takes"),
+        ("$UNSET", "variable"),
+        ("--optShapes=x:Nx256", "`n` must be"),
+        ("--optShapes=x:-1x256", "`-1` must be"),
+    ],
 )
 def test_mistakes(init, flags, cause):
     with pytest.raises(InputError, match=cause):
         init(f"trtexec --onnx=model.onnx {flags}")
+
+
+def test_a_full_disk_leaves_no_matrix_in_the_way(init, tmp_path):
+    (full := tmp_path / "full").mkdir()
+    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=4k", "tmpfs", full]).returncode:
+        pytest.skip("mounting a tmpfs is not permitted")
+    try:
+        (full / "other").write_bytes(bytes(4096))
+        with pytest.raises(InputError, match="No space"):
+            command("model.onnx", out=full / "matrix.yaml")
+        assert [file.name for file in full.iterdir()] == ["other"]
+    finally:
+        subprocess.run(["umount", full], check=True)

@@ -34,6 +34,7 @@ def command(
     from trtmatrix.launch.upgrade import likely_environments
     from trtmatrix.prepare.model import stage_model
     from trtmatrix.store.cache import Cache
+    from trtmatrix.worker.failures import is_disk_full
 
     if os.path.lexists(out):
         raise InputError(f"{out} exists, and is left as it is. Name another file with --out.")
@@ -68,6 +69,8 @@ def command(
         with out.open("x", encoding="utf-8") as file:
             file.write(text)
     except OSError as error:
+        if is_disk_full(error):  # What was begun would stand in the way of the next try.
+            out.unlink(missing_ok=True)
         raise InputError(f"Cannot write {out}: {error.strerror}.") from None
     named = "" if out == _DEFAULT else f" {shlex.quote(str(out))}"
     typer.echo(

@@ -117,8 +117,9 @@ def _read(
 
 
 def _cause(error: ValueError) -> str:
-    return (
-        error.errors()[0]["msg"].removeprefix("Value error, ")
-        if isinstance(error, ValidationError)
-        else str(error)
-    )
+    if not isinstance(error, ValidationError):
+        return str(error)
+    first = error.errors()[0]
+    if first["type"] == "value_error":
+        return str(first["ctx"]["error"])
+    return first["msg"].replace("Input should", f"`{first['input']}` must") + "."
