@@ -1,9 +1,10 @@
 import shutil
 
+import numpy as np
 import onnx
 import pytest
 
-from tests.matrix.harness import HOST, finish, planted, run, small_network, start
+from tests.matrix.harness import HOST, finish, normal, planted, run, save_model, small_network, start
 
 
 def test_a_fault_at_the_end_of_a_second_profile(tmp_path, cache):
@@ -73,3 +74,17 @@ def test_shapes_that_a_given_graph_rejects_are_bad_input(tmp_path, cache):
     )
     assert outcome.code == 2
     assert "models.m.files.fp32: its input 'x' is (4, 64), but `profile` reaches (1, 64)" in outcome.output
+
+
+def test_an_unknown_extra_output_is_refused_before_the_run_starts(tmp_path, cache):
+    outcome = run(tmp_path, cache, small_network(tmp_path), {"a": HOST | {"build": {"extra_outputs": "zz"}}})
+    assert (outcome.code, outcome.folder.exists()) == (2, False)
+    assert "no inner tensor 'zz'" in outcome.output
+
+
+def test_data_that_the_model_rejects_is_named_in_the_summary(tmp_path, cache):
+    text = "g (int64[N] ids) => (float[N, 8] y) { y = Gather(table, ids) }"
+    model = save_model(tmp_path, text, {"table": normal(4, 8)}, {"ids": np.array([1, 9])})
+    outcome = run(tmp_path, cache, {"path": model["path"], "data": {"long": model["inputs"]}}, {"a": HOST})
+    assert outcome.code == 2
+    assert "models.m.data.long.inputs: the model rejects" in (outcome.folder / "summary.md").read_text()

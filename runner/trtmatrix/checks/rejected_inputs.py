@@ -42,9 +42,10 @@ def rejected_inputs(context: RunContext, tried: Sequence[tuple[ReadyCell, CheckR
         return Failure(stage="inference", cause="unavailable", text=text)
     if not all(result.failure for _, result in tried):
         return None  # One release takes them, so the others may well have changed.
+    data = f".data.{cell.id.shape}" if cell.id.shape in cell.plan.model.data else ""
     raise InputError(
-        f"models.{cell.id.model}.inputs: the model rejects {_sample(context, reference, batch)}{at}, in the "
-        f"reference as in every environment. {refusal}"
+        f"models.{cell.id.model}{data}.inputs: the model rejects {_sample(context, reference, batch)}{at}, "
+        f"in the reference as in every environment. {refusal}"
     )
 
 

@@ -11,7 +11,8 @@ from trtmatrix.commands.reuse import earlier_verdict_withdrawn, lasting_path, pr
 from trtmatrix.commands.schedule.hook import notify_change
 from trtmatrix.config.loading import load_settings
 from trtmatrix.config.plan import CellPlan, expand, plan_cells
-from trtmatrix.core.log import Progress, hide, logged, logging_to
+from trtmatrix.core.errors import InputError
+from trtmatrix.core.log import Progress, hide, logged, logging_to, redacted
 from trtmatrix.core.results import Results
 from trtmatrix.fleet import cluster, gpus
 from trtmatrix.judge.verdict import waived
@@ -72,11 +73,19 @@ def _run(
                 results = results_of(measured, str(matrix), started, complete=complete)
                 return results if only is None else as_partial(results, only, len(cells), len(left_out))
 
+            unfinished: list[Results] = []
+
             def keep_unfinished(measured: Measured) -> None:
-                publish(results_from(measured, complete=False), folder)
+                unfinished.append(results_from(measured, complete=False))
+                publish(unfinished[-1], folder)
 
             measure = gpus.measure if ray is None else partial(cluster.measure, address=ray)
-            measured = measure(materials, plans, folder, resume=resume, on_interruption=keep_unfinished)
+            try:
+                measured = measure(materials, plans, folder, resume=resume, on_interruption=keep_unfinished)
+            except InputError as error:
+                if unfinished:
+                    publish(stopped_by(error, unfinished[-1]), folder)
+                raise
             results = results_from(measured, complete=True)
             if in_history:
                 results = with_history(results, plans, reports)
@@ -92,6 +101,11 @@ def _run(
 def as_partial(results: Results, only: str, chosen: int, left_out: int) -> Results:
     notice = f"This is a partial run: --only {only} chose {chosen:,} of {chosen + left_out:,} cells."
     return results.replace(only=only, notices=[notice, *results.notices])
+
+
+def stopped_by(error: InputError, results: Results) -> Results:
+    notice = f"Bad input stopped this run, and must be corrected first. {redacted(str(error))}"
+    return results.replace(notices=[*results.notices, notice])
 
 
 def with_history(results: Results, plans: Sequence[CellPlan], reports: Path) -> Results:

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from trtmatrix.config.plan import CellPlan
-from trtmatrix.config.settings import Settings
+from trtmatrix.config.settings import TENSORFLOW_BACKENDS, Settings
 from trtmatrix.core.cells import Precision
 from trtmatrix.core.log import Progress
 from trtmatrix.core.threads import once
+from trtmatrix.graph.extra_outputs import with_extra_outputs
 from trtmatrix.graph.staged import Dataset, Graph, StagedModel
 from trtmatrix.prepare.engines import check_calibration_cache, stage_engine
 from trtmatrix.prepare.inputs import Trials, stage_calibration, stage_inputs, untried
@@ -69,6 +70,11 @@ class Materials:
                 check_calibration_cache(scales, staged)
         if precision in ("fp16", "bf16") and graph and (not plan.file or plan.environment.method == "flags"):
             kept_nodes(name, plan.model.keep_fp32, graph, self.cache)
+        # The file for a precision, like a conversion, has tensors of its own.
+        as_it_is = plan.environment_file or (precision in ("fp32", "tf32") and not plan.file)
+        if graph and as_it_is and plan.environment.backend not in TENSORFLOW_BACKENDS:
+            with blaming(environment, "build.extra_outputs", "environments"):
+                with_extra_outputs(graph, plan.environment.build.extra_outputs, self.cache)
 
     @once
     def _variant(self, name: str, precision: Precision, shape: str, keep: tuple[str, ...]) -> Graph:
