@@ -71,3 +71,10 @@ def test_a_full_disk_leaves_no_matrix_in_the_way(init, tmp_path):
         assert [file.name for file in full.iterdir()] == ["other"]
     finally:
         subprocess.run(["umount", full], check=True)
+
+
+def test_an_unknown_flag_is_named_without_its_value(init, tmp_path, monkeypatch):
+    monkeypatch.setenv("TOKEN", "hunter2")
+    init("trtexec --onnx=model.onnx --licence=$TOKEN")
+    written = (tmp_path / "matrix.yaml").read_text()
+    assert "--licence is NOT" in written and "hunter2" not in written

@@ -54,7 +54,9 @@ def given_by(flags: Flags, path: str, model: StagedModel, cache: Cache) -> Given
                     Build.model_validate({name: setting, "version_compatible": True})
                     build[name] = build.get(name, []) + setting if name == "plugins" else setting
             except ValueError as error:
-                notes.append(f"{flag}{value and '='}{value} is NOT carried over. {_cause(error)}")
+                # Notes go into the matrix, and an unknown flag may hold anything from the shell.
+                named_as = f"{flag}={value}" if value and flag in _SETTINGS else flag
+                notes.append(f"{named_as} is NOT carried over. {_cause(error)}")
 
     named = {flag[2:] for flag, _ in flags} | (
         {"fp16"} if "dla_core" in build and "--int8" not in dict(flags) else set()
