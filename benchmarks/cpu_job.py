@@ -8,7 +8,6 @@ saves its outputs, and the new one is compared with them.
 """
 
 import os
-import sys
 import tempfile
 from pathlib import Path
 
@@ -16,7 +15,7 @@ import numpy as np
 import yaml
 from huggingface_hub import hf_hub_download
 
-from benchmarks.timing import Row, install_release, run_trtmatrix, seconds, show
+from benchmarks.timing import Row, install_release, polygraphy_passes, run_trtmatrix, seconds, show
 
 RELEASES = ("1.30.0", "1.32.0")
 _NOTING = """
@@ -55,19 +54,8 @@ def seconds_in_inference(notes: Path) -> float:
 def polygraphy(folder: Path, model: str, paths: dict[str, str]) -> float:
     loader, saved = folder / "loader.py", folder / "outputs.json"
     loader.write_text(_LOADER.format(inputs=str(folder / "inputs.npz")))
-    run = [
-        Path(sys.executable).with_name("polygraphy"),
-        "run",
-        model,
-        "--onnxrt",
-        "--data-loader-script",
-        loader,
-    ]
-    passes = ["--save-outputs", saved], ["--load-outputs", saved, "--atol", "0.1", "--rtol", "0.1"]
-    return sum(
-        seconds([*run, *flags], {"PYTHONPATH": path})
-        for flags, path in zip(passes, paths.values(), strict=True)
-    )
+    passes = zip(polygraphy_passes(model, loader, saved), paths.values(), strict=True)
+    return sum(seconds(command, {"PYTHONPATH": path}) for command, path in passes)
 
 
 def measure() -> list[Row]:

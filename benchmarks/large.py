@@ -16,7 +16,7 @@ import numpy as np
 import onnx_ir as ir
 
 from benchmarks.cpu_job import RELEASES
-from benchmarks.timing import Row, Usage, install_release, show
+from benchmarks.timing import Row, Usage, install_release, polygraphy_passes, show
 from tests.matrix.harness import HOST, normal, save_model, write_matrix
 from trtmatrix.store.files import remove, size_of
 
@@ -56,9 +56,8 @@ def _trtmatrix(program: Path, folder: Path) -> list[float]:
 def _polygraphy(folder: Path, sites: list[Path]) -> list[float]:
     usage, saved, loader = Usage(), folder / "outputs.json", folder / "loader.py"
     loader.write_text(f"import numpy\ndef load_data(): yield dict(numpy.load('{folder}/inputs.npz'))")
-    run = [_BIN / "polygraphy", "run", folder / "model.onnx", "--onnxrt", "--data-loader-script", loader]
-    usage.run([*run, "--save-outputs", saved], PYTHONPATH=sites[0])
-    usage.run([*run, "--load-outputs", saved, "--atol", "0.1", "--rtol", "0.1"], PYTHONPATH=sites[1])
+    for command, site in zip(polygraphy_passes(folder / "model.onnx", loader, saved), sites, strict=True):
+        usage.run(command, PYTHONPATH=site)
     return [*astuple(usage), size_of(saved) / 1e9]
 
 

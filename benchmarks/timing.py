@@ -69,6 +69,16 @@ def install_release(release: str, folder: Path) -> Path:
     return folder / release
 
 
+def polygraphy_passes(model: object, loader: Path, saved: Path) -> list[list[object]]:
+    """The old release's command saves its outputs, and the new one's compares with them."""
+    program = Path(sys.executable).with_name("polygraphy")
+    run = [program, "run", model, "--onnxrt", "--data-loader-script", loader]
+    return [
+        [*run, "--save-outputs", saved],
+        [*run, "--load-outputs", saved, "--atol", "0.1", "--rtol", "0.1"],
+    ]
+
+
 @dataclass
 class Usage:
     """Of commands with all their processes. A file that several have mapped counts once for each."""
