@@ -13,9 +13,9 @@ from trtmatrix.runtime.ready import ReadyCell
 
 
 def check_edges(context: RunContext, cell: ReadyCell, expected: Expectation) -> CheckResult:
-    checker, edges = expected.checker, []
-    if checker.source is None and checker.graph:  # `expected:` outputs are for the user's inputs only.
-        checker = replace(checker, source=context.references.exact(checker.graph))
+    # `expected:` outputs are for the user's inputs only.
+    checker = replace(expected.checker, source=expected.checker.source or expected.checker.on_any_inputs)
+    edges = []
     for batch in edge_batches(cell.plan.model, cell.dataset, context.cache) if checker.source else ():
         try:
             checker.truth(batch)

@@ -116,7 +116,7 @@ def _slowdown(cell: Cell) -> float | None:
 
 
 def _layers_slowdown(cell: Cell, baseline: Cell) -> float | None:
-    """Two backends are compared end to end, and the copies in that are no layer's."""
+    """A side without GPU time is compared end to end, and the copies in that are no layer's."""
     ratio, new, old = _slowdown(cell), cell.latency, baseline.latency
     if ratio and new and old and new.basis != old.basis:
         return new.median_ms / old.median_ms if new.median_ms > old.median_ms else None

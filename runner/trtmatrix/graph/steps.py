@@ -39,15 +39,8 @@ def part_equal_scores(graph: ir.Graph, pace: ir.Value, size: ir.Value, gain: ir.
         ones = add("ConstantOfShape", add("Shape", x), value=np.ones(1, np.float32))
         positions = add("CumSum", ones, add("Constant", value=np.array(axis, np.int64)))
         pattern = add("Mul", add("Sin", add("Mul", add("Sin", positions), add("Mul", positions, pace))), gain)
-        shaken = add(
-            "Mul",
-            x,
-            add(
-                "Add",
-                ones,
-                add("Mul", pattern, add("Mul", size, add("Constant", value=np.array(4, np.float32)))),
-            ),
-        )
+        reach = add("Mul", size, add("Constant", value=np.array(4, np.float32)))
+        shaken = add("Mul", x, add("Add", ones, add("Mul", pattern, reach)))
         if zeros_too:
             add("Add", shaken, add("Mul", pattern, add("Constant", value=np.array(1e-36, np.float32))))
         return nodes

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from trtmatrix.config.gates import WIDE_BYTES, WIDE_SHARE, Budget, Limit
+from trtmatrix.config.gates import WIDE, WIDE_BYTES, WIDE_SHARE, Budget, Limit
 from trtmatrix.core import words
 from trtmatrix.core.gates import GAUGES, as_cost
 from trtmatrix.core.results import GateName, LatencyVerdict
@@ -63,7 +63,7 @@ class Comparison:
         """As a share of the baseline's cost."""
         if isinstance(self.limit, Budget):
             return 0
-        if self.limit == "wide":
+        if self.limit == WIDE:
             return max(WIDE_SHARE, WIDE_BYTES / self.main.baseline if self.main else 0)
         return self.limit and self.limit / (1 - self.limit if self.gate == "throughput" else 1)
 
@@ -71,7 +71,7 @@ class Comparison:
     def limit_in_words(self) -> str | None:
         if isinstance(self.limit, Budget):
             return GAUGES[self.gate].show(self.limit.amount)
-        if self.limit == "wide":
+        if self.limit == WIDE:
             return f"both {WIDE_SHARE:.0%} and {WIDE_BYTES >> 20} MiB"
         return None if self.limit is None else words.percent(self.limit)
 

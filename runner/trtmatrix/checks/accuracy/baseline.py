@@ -2,12 +2,11 @@
 
 import math
 
-from trtmatrix.checks.accuracy.far_worse import FAR_WORSE, far_worse_outputs
+from trtmatrix.checks.accuracy.far_worse import FAR_WORSE, far_worse_outputs, is_cpu_fp32
 from trtmatrix.checks.checked import CheckedCell
 from trtmatrix.core.check_result import CheckResult, Figures, made, not_applicable
 from trtmatrix.core.results import Finding, OutputAccuracy
 from trtmatrix.judge.difference import Difference, differences, finite, total
-from trtmatrix.judge.levels import FP32
 
 # Within its limit, an output still fails when it is this many times further off than the baseline's and
 # than plain rounding is. Errors of a few elements scatter too widely for that.
@@ -67,7 +66,7 @@ def _exceeded_bound(
     if output.elements >= _FEWEST_ELEMENTS:
         bounds.append(max(_WORSE_THAN_BASELINE * before.rel_l2, _WORSE_THAN_ROUNDING * noise))
     # The probes allow for tensor cores. A CPU's FP32 stays far within them.
-    if level is FP32 and not cell.ready.plan.environment.on_gpu and output.elements >= _FEWEST_ON_A_CPU:
+    if is_cpu_fp32(cell.ready, checker) and output.elements >= _FEWEST_ON_A_CPU:
         bounds.append(max(FAR_WORSE * before.rel_l2, noise))
     bound = max(min(bounds, default=math.inf), level.floor)
     return (bound, noise) if noise and output.rel_l2 > bound else None

@@ -23,7 +23,7 @@ def far_worse_outputs(
 ) -> tuple[int, dict[str, Fault]]:
     """A batch, and its outputs that are far worse than the baseline's for no reason that its device has."""
     checker, batches = cell.expected.checker, cell.ready.dataset.batches
-    traits, on_cpu = checker.traits.outputs, _is_cpu_fp32(cell.ready, checker)
+    traits, on_cpu = checker.traits.outputs, is_cpu_fp32(cell.ready, checker)
     names = [n for n in names if n in traits and (on_cpu or traits[n].stepwise)]
     names = [name for name in names if name not in checker.tolerances]
     if not names or checker.quantized:  # A runtime that calibrates by itself has other steps than the probes.
@@ -42,7 +42,7 @@ def far_worse_outputs(
 
 def _faults(cell: ReadyCell, strict: OutputChecker, index: int, names: list[str]) -> dict[str, Fault]:
     batch, got, on_gpu = cell.dataset.batches[index], cell.got(index), cell.plan.environment.on_gpu
-    judge = replace(strict, level=CPU_FP32) if _is_cpu_fp32(cell, strict) else strict
+    judge = replace(strict, level=CPU_FP32) if is_cpu_fp32(cell, strict) else strict
     found = {name: fault for name, fault in judge.judge(batch, got)[0].items() if name in names}
     traits = strict.traits.outputs
     names = [n for n in names if is_float(got[n]) and traits[n].stepwise and not traits[n].selected]
@@ -57,7 +57,7 @@ def _faults(cell: ReadyCell, strict: OutputChecker, index: int, names: list[str]
     return found | spread
 
 
-def _is_cpu_fp32(cell: ReadyCell, checker: OutputChecker) -> bool:
+def is_cpu_fp32(cell: ReadyCell, checker: OutputChecker) -> bool:
     return checker.level is FP32 and not cell.plan.environment.on_gpu
 
 
