@@ -17,7 +17,7 @@ def graft(cls):
     if cls.__name__ != "OnnxRuntime":
         return
     describe = cls.describe
-    precisions = {{"fp32": ["graph"], "fp16": ["graph"]}}
+    precisions = dict.fromkeys({precisions}, ["graph"])
     cls.describe = lambda self, options: dict(describe(self, options), builds="timed", precisions=precisions)
 
     def build(self, job, folder):
@@ -47,11 +47,17 @@ COMPILES = [("compiling", 3), ("timing", 0.05)]
 ONE_BUILD = {"precisions": ["fp32", "fp16"], "determinism": {"builds": 1, "threads": 1}}
 
 
-def builder(folder, name, phases, poisoned=False):
+def builder(folder, name, phases, poisoned=False, precisions=("fp32", "fp16")):
     settings = planted(folder, "pass", name)
     with (folder / name / "sitecustomize.py").open("a") as file:
         file.write(
-            _BUILDER.format(record=str(folder / "record"), name=name, phases=phases, poisoned=poisoned)
+            _BUILDER.format(
+                record=str(folder / "record"),
+                name=name,
+                phases=phases,
+                poisoned=poisoned,
+                precisions=precisions,
+            )
         )
     return settings
 
@@ -90,6 +96,13 @@ def test_retrained_weights_start_from_the_last_runs_times_and_a_check_for_luck_f
     retrained = save_model(tmp_path, text, {"w": normal(64, 64, seed=9)}, {"x": normal(4, 64)})
     run(tmp_path, cache, retrained, only, determinism={"builds": 2})
     assert [build["known"] for build in builds(tmp_path)] == [["fp16", "fp32"], []]
+
+
+def test_fp32_shares_no_times_with_builds_that_may_use_tf32(tmp_path, cache):
+    only = {"only": builder(tmp_path, "only", [("timing", 0)], precisions=("fp32", "tf32", "fp16"))}
+    for precision in ("fp16", "fp32"):
+        run(tmp_path, cache, small_network(tmp_path), only, **ONE_BUILD | {"precisions": [precision]})
+    assert [build["known"] for build in builds(tmp_path)] == [[], []]
 
 
 def test_precisions_do_not_wait_for_a_build_that_only_compiles(tmp_path, cache):

@@ -131,6 +131,13 @@ def test_gpu_time_is_not_ranked_against_wall_clock_time():
     assert panels(results)[0].fastest == (results.cells[2], 0.6, True)
 
 
+def test_a_cell_that_the_host_holds_back_can_be_the_fastest():
+    results = samples.passing()
+    fastest = panels(results)[0].fastest.cell
+    change(fastest, findings=[samples.finding("launch-bound", "").replace(severity="warning")])
+    assert panels(results)[0].fastest.cell.id == fastest.id
+
+
 def test_a_reason_quotes_no_figure_that_is_within_its_limit():
     results = samples.passing()
     change(results.cells[3], findings=[samples.finding("slower", "Some calls stall.")])

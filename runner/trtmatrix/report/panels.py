@@ -14,6 +14,7 @@ from trtmatrix.report.overview import urgency
 _HARMLESS: tuple[FindingKind, ...] = (
     "fixed",
     "history-step",
+    "launch-bound",
     "precision-not-applied",
     "setting-ignored",
     "slower",

@@ -115,7 +115,9 @@ class BuildQueue:
     def _make(self, order: _Order, entry: Path, alone: bool) -> None:
         cell, history, timings = order.cell, self._history(), None
         if order.timed and not (order.first or cell.job.prebuilt or cell.job.options.get("timing_cache")):
-            timings = digest(cell.environment.key, cell.variables)
+            # The fastest FP32 kernel is another one where TF32 is allowed.
+            strict = cell.id.precision == "fp32" and "tf32" in cell.environment.description.precisions
+            timings = digest(cell.environment.key, cell.variables, strict)
             # The precisions of a model have most kernels in common, so each starts from the one before.
             if not history.has_timed(cell.plan, timings):
                 family = timings, cell.id.model, cell.id.shape

@@ -15,6 +15,7 @@ import numpy as np
 
 from . import tensors
 from .backend import Context, Engine, ExecutionError, FallbackError, UnavailableError
+from .failures import message_of
 
 Run = Tuple[str, Optional[str]]
 """The outputs' digest, and the execution's error if it had one."""
@@ -70,7 +71,7 @@ class Repeater:
         except ExecutionError as failure:
             outputs, error = failure.outputs, str(failure)
         except Exception as failure:
-            outputs, error = {}, str(failure) or repr(failure)
+            outputs, error = {}, message_of(failure)
         outputs = {name: outputs[name] for name in sorted(outputs) if name not in self.ignore}
         like = self.first or next(self.keep.glob("?" * _DIGITS), None)
         digest = like.name if like and _is_stored(outputs, like) else _digest(outputs)

@@ -28,7 +28,7 @@ import sys, numpy as np
 from polygraphy.backend.trt import *
 if sys.argv[1] == "build":
     profile = Profile().add("x", (1, 6, 8, 8), (16, 6, 8, 8), (16, 6, 8, 8))
-    config = CreateConfig(fp16=True, profiles=[profile], builder_optimization_level=1)
+    config = CreateConfig(fp16=sys.argv[2] == "fp16", profiles=[profile], builder_optimization_level=1)
     plan = engine_bytes_from_network(network_from_onnx_path("m.onnx"), config)
     open("prod.engine", "wb").write(bytes([2, 0, 0, 0]) + b"{}" + bytes(plan))
 else:
@@ -96,21 +96,24 @@ def test_a_calibration_cache_is_written_and_taken(build):
     assert build("int8", options, within=0.3)[0]["calibration"] == "given cache"
 
 
-def test_polygraphys_engine_is_the_baseline_and_it_runs_the_exported_one(tmp_path, cache):
+@pytest.mark.parametrize("precision", ["fp32", "fp16"])
+def test_polygraphys_engine_is_the_baseline_and_it_runs_the_exported_one(tmp_path, cache, precision):
+    if UNDER_TEST["backend"] == "tensorrt-rtx":
+        pytest.skip("TensorRT-RTX has no precision flags")
     if not (python := os.environ.get("TRTMATRIX_TEST_POLYGRAPHY")):
         pytest.skip("TRTMATRIX_TEST_POLYGRAPHY names no Python with Polygraphy and the same TensorRT")
     onnx.save(CONV, tmp_path / "m.onnx")
     np.save(tmp_path / "x.npy", X)
     np.save(tmp_path / "y.npy", Y)
-    subprocess.run([python, "-c", POLYGRAPHY, "build"], cwd=tmp_path, check=True)
+    subprocess.run([python, "-c", POLYGRAPHY, "build", precision], cwd=tmp_path, check=True)
     model = {"path": "m.onnx", "inputs": "x.npy", "expected": "y.npy", "shapes": {"b": {"x": list(X.shape)}}}
-    sides = {"shipped": UNDER_TEST | {"files": {"m": {"fp16": "prod.engine"}}}, "next": UNDER_TEST}
-    outcome = run(tmp_path, cache, model, sides, precisions=["fp16"], determinism={"builds": 1})
+    sides = {"shipped": UNDER_TEST | {"files": {"m": {precision: "prod.engine"}}}, "next": UNDER_TEST}
+    outcome = run(tmp_path, cache, model, sides, precisions=[precision], determinism={"builds": 1})
     assert outcome.code == 0
-    assert "prod.engine" in outcome.cell("shipped", "fp16")["build"]["options"]["prebuilt"]
+    assert "prod.engine" in outcome.cell("shipped", precision)["build"]["options"]["prebuilt"]
     assert finish(start(tmp_path, cache, "export", "out", "next", "--to", "taken"), tmp_path).code == 0
     subprocess.run([python, "-c", POLYGRAPHY, "run"], cwd=tmp_path, check=True)
-    (tested,) = outcome.cell("next", "fp16")["accuracy"]["outputs"]
+    (tested,) = outcome.cell("next", precision)["accuracy"]["outputs"]
     error = np.load(tmp_path / "got.npy").astype(float) - Y
     assert tested["baseline_rel_l2"] is not None
-    assert np.abs(error).max() == pytest.approx(tested["max_abs"], rel=1e-5)
+    assert np.abs(error).max() == pytest.approx(tested["max_abs"], rel=1e-5, abs=1e-9)

@@ -20,8 +20,9 @@ class TensorRTBackend(Backend):
             "precisions": release.precisions(gpu.capability, dla=options.get("dla_core") is not None),
             # TensorRT-RTX picks its kernels by rule, and compiles them when an engine is loaded.
             "builds": "untimed" if release.rtx else "timed",
-            # TensorRT-RTX 1.4 and 1.5 go on using TF32 after its flag is cleared.
-            "env": {"fp32": WITHOUT_TF32},
+            # TensorRT-RTX 1.4 and 1.5 go on using TF32 after its flag is cleared. TensorRT obeys the flag,
+            # and refuses an engine that was built under another value of the variable.
+            "env": {"fp32": WITHOUT_TF32} if release.rtx else {},
         }
 
     def build(self, job: Job, folder: Path) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from ..folder import PLAN, TRTEXEC, Network
 from ..library import failure, load_plugins, log, log_read_by, logged_errors, not_started, release, trt
 from .options import set_formats, tune
 from .phases import Phases
-from .profiles import dynamic_ranges, fixed_profile, inputs_of, is_data_dependent, make_profile, outputs_of
+from .profiles import dynamic_ranges, fixed_ranges, inputs_of, is_data_dependent, make_profile, outputs_of
 from .timing_cache import attach_timing_cache
 from .trtexec_line import trtexec_line
 
@@ -46,9 +46,9 @@ def build(job: Job, folder: Path) -> dict[str, Any]:
         sample = _sample(job)
         profiles = [found for each in job.all_profiles if (found := dynamic_ranges(network, each, sample))]
         for ranges in profiles:
-            config.add_optimization_profile(make_profile(builder, network, ranges, sample))
+            config.add_optimization_profile(make_profile(builder, network, ranges))
         if not profiles and release.data_dependent_needs_profile and is_data_dependent(network):
-            config.add_optimization_profile(fixed_profile(builder, network))
+            config.add_optimization_profile(make_profile(builder, network, fixed_ranges(network)))
         has_profile = config.num_optimization_profiles > 0
         options = {"typing": "strong" if strong else "weak", **tune(builder, config, job.options)}
         timing_cache = attach_timing_cache(config, job)

@@ -13,7 +13,7 @@ from ... import feeds
 from ..buffers import Buffer
 from ..folder import CALIBRATION_CACHE, TRTEXEC_CALIBRATION_CACHE
 from ..library import trt
-from .profiles import inputs_of, make_profile
+from .profiles import dynamic_ranges, inputs_of, make_profile
 
 
 @contextmanager
@@ -29,9 +29,8 @@ def calibrated(
         raise UnavailableError("int8 with builder flags needs calibration data")
     # Calibration runs at one shape: the optimum of its own profile.
     first = batches[0] if batches else feeds.sample_of(job)
-    profile = make_profile(builder, network, {name: [first[name].shape] * 3 for name in first}, first)
-    if profile is not None:
-        config.set_calibration_profile(profile)
+    if ranges := dynamic_ranges(network, {name: [first[name].shape] * 3 for name in first}, first):
+        config.set_calibration_profile(make_profile(builder, network, ranges))
     device = cuda.open_device()
     with device.current():
         kind = trt.IInt8MinMaxCalibrator if method == "minmax" else trt.IInt8EntropyCalibrator2

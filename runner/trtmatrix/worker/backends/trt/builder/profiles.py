@@ -31,24 +31,17 @@ def is_data_dependent(network: trt.INetworkDefinition) -> bool:
     return not kinds.isdisjoint(("NMS", "NON_ZERO"))
 
 
-def fixed_profile(builder: trt.Builder, network: trt.INetworkDefinition) -> trt.IOptimizationProfile:
+def fixed_ranges(network: trt.INetworkDefinition) -> Ranges:
     """For a static network."""
-    profile = builder.create_optimization_profile()
-    for tensor in inputs_of(network):
-        profile.set_shape(tensor.name, tensor.shape, tensor.shape, tensor.shape)
-    return profile
+    return {tensor.name: [list(tensor.shape)] * 3 for tensor in inputs_of(network)}
 
 
 def make_profile(
-    builder: trt.Builder, network: trt.INetworkDefinition, ranges: Ranges, sample: Tensors
-) -> trt.IOptimizationProfile | None:
-    """None for a static network."""
-    dynamic = dynamic_ranges(network, ranges, sample)
-    if not dynamic:
-        return None
+    builder: trt.Builder, network: trt.INetworkDefinition, ranges: Ranges
+) -> trt.IOptimizationProfile:
     profile = builder.create_optimization_profile()
     holds_shape = {tensor.name for tensor in inputs_of(network) if tensor.is_shape_tensor}
-    for name, (smallest, usual, largest) in dynamic.items():
+    for name, (smallest, usual, largest) in ranges.items():
         if name in holds_shape:
             profile.set_shape_input(name, smallest, usual, largest)
         else:
