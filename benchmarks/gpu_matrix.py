@@ -4,8 +4,9 @@
     python -m benchmarks.gpu_matrix tensorrt-rtx SITE...
 
 Each PYTHON has a TensorRT and Polygraphy. Each SITE is a folder that holds one TensorRT-RTX release (`pip
-install --target`). One that is named twice stands for two releases, which share nothing. The models come
-from examples/gpu/make_models.py. For TensorRT-RTX, Polygraphy is handed the FP16 graphs for free.
+install --target`). One that is named twice stands for two releases, which share nothing; Polygraphy's pass
+over it is made once and counted twice. The models come from examples/gpu/make_models.py. For TensorRT-RTX,
+Polygraphy is handed the FP16 graphs for free.
 """
 
 import argparse
@@ -13,6 +14,8 @@ import os
 import shutil
 import sys
 import tempfile
+from collections import Counter
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -34,10 +37,11 @@ PRECISIONS = {"tensorrt": ["fp32", "tf32", "fp16"], "tensorrt-rtx": ["tf32", "fp
 
 def write_matrix(folder: Path, backend: str, releases: list[str], names: list[str]) -> Path:
     def environment(number: int, release: str) -> dict[str, object]:
+        env = {"CUDA_CACHE_PATH": str(folder / f"kernels-{number}")}  # CUDA keeps compiled kernels too.
         if backend == "tensorrt":
-            return {"backend": backend, "python": release, "env": {"RELEASE": str(number)}}
+            return {"backend": backend, "python": release, "env": env}
         site = os.pathsep.join(filter(None, [release, os.environ.get("PYTHONPATH")]))
-        return {"backend": backend, "env": {"RELEASE": str(number), "PYTHONPATH": site}}
+        return {"backend": backend, "env": env | {"PYTHONPATH": site}}
 
     for name in names:
         shutil.copytree(MODELS / name, folder / name)
@@ -60,42 +64,69 @@ def retrain(file: Path) -> None:
     onnx.save(model, file)
 
 
-def polygraphy(folder: Path, settings: Settings) -> float:
-    """Seconds for one pass. It keeps nothing, so every pass takes as long."""
-    materials = Materials(settings, Cache(folder / "cache"), print)
-    script, total = Path(__file__).with_name("polygraphy_cell.py"), 0.0
-    for name in settings.models:
+def polygraphy(folder: Path, settings: Settings, release: str) -> float:
+    """Seconds for one release's cells. It keeps nothing, so every pass takes as long."""
+    materials, environment = (
+        Materials(settings, Cache(folder / "cache"), print),
+        settings.environments[release],
+    )
+    rtx, total = environment.backend == "tensorrt-rtx", 0.0
+    command = environment.python or sys.executable, Path(__file__).with_name("polygraphy_cell.py")
+    env = environment.env | {
+        "POLYGRAPHY_USE_TENSORRT_RTX": str(int(rtx)),
+        "CUDA_CACHE_PATH": str(folder / f"their-kernels-{release}"),
+    }
+    for name, precision in product(settings.models, settings.precisions):
         model, inputs, expected = (folder / name / file for file in ("model.onnx", "inputs.npz", "out.npz"))
-        with timed() as reference:
-            session = onnxruntime.InferenceSession(model)
-            np.savez(expected, output=session.run(None, dict(np.load(inputs)))[0])
-        total += reference.seconds
-        for environment in settings.environments.values():
-            rtx = environment.backend == "tensorrt-rtx"
-            env = environment.env | {"POLYGRAPHY_USE_TENSORRT_RTX": str(int(rtx))}
-            for precision in settings.precisions:
-                graph = materials.variant(name, precision, "default").path if rtx else model
-                arguments = graph, "typed" if rtx else precision, inputs, expected
-                took = seconds([environment.python or sys.executable, script, *arguments], env)
-                print(f"Polygraphy, {name}, {precision}: {took:.1f} s", file=sys.stderr)
-                total += took
+        graph = materials.variant(name, precision, "default").path if rtx else model
+        engine = folder / name / f"{release}-{precision}.plan"
+        took = seconds([*command, graph, "typed" if rtx else precision, inputs, expected, engine], env)
+        print(f"Polygraphy, {release}, {name}, {precision}: {took:.1f} s", file=sys.stderr)
+        total += took
     return total
 
 
-def measure(backend: str, releases: list[str], names: list[str]) -> list[Row]:
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch)
-        matrix = write_matrix(folder, backend, releases, names)
-        # CUDA keeps compiled kernels too, so each side starts without any.
-        os.environ["CUDA_CACHE_PATH"] = str(folder / "our-kernels")
-        cold, results = run_trtmatrix(matrix)
-        ours = {"from an empty cache": cold, "unchanged": run_trtmatrix(matrix)[0]}
-        for name in names:
-            retrain(folder / name / "model.onnx")
-        ours["after retraining"] = run_trtmatrix(matrix)[0]
-        os.environ["CUDA_CACHE_PATH"] = str(folder / "their-kernels")
-        peer = polygraphy(folder, load_settings(matrix))
-    cells = len(results.cells)
+def reference(folder: Path) -> float:
+    """Seconds for the outputs that Polygraphy compares with."""
+    with timed() as watch:
+        session = onnxruntime.InferenceSession(folder / "model.onnx")
+        np.savez(folder / "out.npz", output=session.run(None, dict(np.load(folder / "inputs.npz")))[0])
+    return watch.seconds
+
+
+def beside_engines_built_alone(matrix: Path) -> None:
+    """Polygraphy's engines had the machine to themselves. They become the baseline of the queue's."""
+    typed = yaml.safe_load(matrix.read_text())
+    name, queued = next(iter(typed["environments"].items()))
+    files = {
+        model: {precision: f"{model}/{name}-{precision}.plan" for precision in typed["precisions"]}
+        for model in typed["models"]
+    }
+    typed["environments"] = {"alone": queued | {"files": files}, name: queued}
+    typed["gates"] = {"latency": "50%"}  # Only the figures are wanted, and no further builds.
+    matrix.with_name("alone.yaml").write_text(yaml.safe_dump(typed, sort_keys=False))
+    run(matrix.with_name("alone.yaml"), "beside engines built alone")
+
+
+def run(matrix: Path, work: str) -> float:
+    took, results = run_trtmatrix(matrix, work.replace(" ", "-"))
+    print(f"{work}: {took:.1f} s, {results.verdict}", flush=True)
+    for cell in results.cells:
+        if cell.latency and cell.latency.ratio:
+            print(f"  {cell.id}: {cell.latency.ratio:.3f} of {cell.baseline}, {cell.latency.verdict}")
+    return took
+
+
+def measure(folder: Path, backend: str, releases: list[str], names: list[str]) -> list[Row]:
+    matrix = write_matrix(folder, backend, releases, names)
+    ours = {work: run(matrix, work) for work in ("from an empty cache", "unchanged")}
+    for name in names:
+        retrain(folder / name / "model.onnx")
+    ours["after retraining"] = run(matrix, "after retraining")
+    settings, peer = load_settings(matrix), sum(reference(folder / name) for name in names)
+    for release, count in Counter(releases).items():
+        peer += count * polygraphy(folder, settings, f"release-{releases.index(release) + 1}")
+    cells = len(releases) * len(names) * len(settings.precisions)
     return [
         Row(work=f"{cells} GPU cells, {work}", ours=took, peer=peer, unit="s") for work, took in ours.items()
     ]
@@ -106,5 +137,10 @@ if __name__ == "__main__":
     parser.add_argument("backend", choices=PRECISIONS)
     parser.add_argument("releases", nargs="+", help="oldest first")
     parser.add_argument("--models", nargs="+", default=NAMES)
+    parser.add_argument("--keep", type=Path, help="a new folder in which to leave the runs")
     given = parser.parse_args()
-    show(measure(given.backend, given.releases, given.models))
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(given.keep or scratch).resolve()
+        show(measure(folder, given.backend, given.releases, given.models))
+        if given.backend == "tensorrt":
+            beside_engines_built_alone(folder / "matrix.yaml")

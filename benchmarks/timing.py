@@ -104,9 +104,9 @@ class Usage:
         self.processor_seconds += sum(spent.values())
 
 
-def run_trtmatrix(matrix: Path) -> tuple[float, Results]:
+def run_trtmatrix(matrix: Path, name: str = "run") -> tuple[float, Results]:
     """With the cache beside the matrix. Its progress shows where the time goes."""
-    out, env = matrix.with_name("run"), os.environ | {"TRTMATRIX_CACHE": str(matrix.with_name("cache"))}
+    out, env = matrix.with_name(name), os.environ | {"TRTMATRIX_CACHE": str(matrix.with_name("cache"))}
     with timed() as watch:
         subprocess.run(
             [sys.executable, "-m", "trtmatrix", "run", matrix, "--out", out], env=env, stdout=sys.stderr
