@@ -22,14 +22,16 @@ trt_convert._check_trt_version_compatibility = lambda: None
 trt_convert.array_ops = mock.Mock(wraps=trt_convert.array_ops, zeros=lambda _: mock.Mock(device="GPU:0"))
 backend = tftrt.TFTRT()
 
-converter = tf.experimental.tensorrt.Converter(input_saved_model_dir=sys.argv[1], use_dynamic_shape=True)
-finding = tftrt_proof.share_finding(converter.convert().graph.as_graph_def())
+converter = tf.experimental.tensorrt.Converter(sys.argv[1], use_dynamic_shape=True, precision_mode="INT8")
+finding = tftrt_proof.share_finding(converter.convert(list).graph.as_graph_def())
 assert finding["message"] == "1 TensorRT engine holds 6 of the graph's 6 operations (100%)", finding
+converter._calibrated = True  # As after a calibration that failed.
 converter.save("engines")
 tftrt_proof.forbid_builds(Path("engines"))
 saved = tftrt_proof.SavedModel.FromString(Path("engines/saved_model.pb").read_bytes())
 [engine] = tftrt_proof._engines(saved.meta_graphs[0].graph_def)  # By now in the function library.
 assert not engine.attr["_allow_build_at_runtime"].b
+assert not engine.attr["use_calibration"].b
 
 # With segments too small for an engine, the converted model runs on the CPU.
 tf.experimental.tensorrt.Converter = functools.partial(type(converter), minimum_segment_size=1000)

@@ -22,9 +22,9 @@ from .tf import SIGNATURE, Signature, TensorFlow, inputs_of
 _MODES = {"fp32": "FP32", "tf32": "FP32", "fp16": "FP16", "int8": "INT8"}
 _SAVED_MODEL, _RECORD = "saved_model", "record.json"
 _NATIVE_RUN = r"Running native segment.*"
-_NATIVE_CAUSES = (
-    rf"Engine creation for .*|Failed to execute engine.*|Found no engine in cache.*|{_NATIVE_RUN}"
-)
+_NOT_BUILT = r"Engine creation for .*|Calibration failed.*"
+_NOT_RUN = r"Engine retrieval for .*|Failed to execute engine.*|Found no engine in cache.*"
+_NATIVE_CAUSES = f"{_NOT_BUILT}|{_NOT_RUN}|{_NATIVE_RUN}"
 
 
 class TFTRT(TensorFlow):
@@ -72,8 +72,12 @@ class TFTRT(TensorFlow):
         log = LogWatch()
         try:
             converter.build(lambda: in_order(feeds.spanning(job)))
-        except tf.errors.AbortedError as error:
-            raise _native(log, "could not be built") from error
+        except tf.errors.OpError as error:
+            if isinstance(error, tf.errors.AbortedError) or log.find(_NOT_BUILT):
+                raise _native(log, "could not be built") from error
+            raise
+        if log.find(_NOT_BUILT):  # The converter only warns of a calibration that fails.
+            raise _native(log, "could not be built")
         converter.save(str(folder / _SAVED_MODEL))
         tftrt_proof.forbid_builds(folder / _SAVED_MODEL)
         placeholders = {name: tensor.op.name for name, tensor in zip(names, converted.inputs)}

@@ -74,11 +74,13 @@ def share_finding(graph: Any) -> dict[str, Any]:
 
 
 def forbid_builds(saved_model: Path) -> None:
-    """What the converter's `allow_build_at_runtime=False` sets, without its rebuilding of the signature."""
+    """In the saved file, since the converter's `allow_build_at_runtime=False` rebuilds the signature."""
     file = saved_model / "saved_model.pb"
     model = SavedModel.FromString(file.read_bytes())
     for engine in _engines(model.meta_graphs[0].graph_def):
         engine.attr["_allow_build_at_runtime"].b = False
+        # An INT8 engine that is missing would be calibrated anew, which runs its native segment in silence.
+        engine.attr["use_calibration"].b = False
     file.write_bytes(model.SerializeToString())
 
 
