@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.gpu import UNDER_TEST
+from tests.gpu import TFTRT, UNDER_TEST
 from trtmatrix.core.errors import UnavailableError
 from trtmatrix.store.cache import Cache
 from trtmatrix.store.locks import cache_in_use
@@ -61,12 +61,12 @@ def pytest_collection_modifyitems(items):
 
 def pytest_runtest_setup(item):
     for marker in _LACKS:
-        if item.get_closest_marker(marker):
-            _require(marker)
+        if mark := item.get_closest_marker(marker):
+            _require(marker, *mark.args)
 
 
-def _require(marker):
-    if lack := _LACKS[marker]():
+def _require(marker, *arguments):
+    if lack := _LACKS[marker](*arguments):
         if os.environ.get("CI") and marker != "gpu":
             pytest.fail(f"CI must run this test, but {lack}", pytrace=False)
         pytest.skip(lack)
@@ -88,11 +88,13 @@ def _lacks_browser():
 
 
 @functools.cache
-def _lacks_gpu():
+def _lacks_gpu(backend="tensorrt"):
     from trtmatrix.config.settings import Environment
     from trtmatrix.launch.host import gpu_of
 
-    if not UNDER_TEST:
+    if backend == "tftrt" and not TFTRT:
+        return "TRTMATRIX_TEST_TFTRT names no environment"
+    if backend == "tensorrt" and not UNDER_TEST:
         return "no TensorRT is installed, and TRTMATRIX_TEST_GPU names none"
     try:
         return None if gpu_of(Environment()) else "this host has no NVIDIA GPU"

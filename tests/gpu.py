@@ -1,4 +1,4 @@
-"""The environment that the tests marked `gpu` run in."""
+"""The environments that the tests marked `gpu` run in."""
 
 import os
 from importlib.util import find_spec
@@ -11,3 +11,6 @@ UNDER_TEST = yaml.safe_load(os.environ.get("TRTMATRIX_TEST_GPU", "")) or (
     _INSTALLED and {"backend": _INSTALLED.replace("_", "-")}
 )
 """As in matrix.yaml. Without the variable, the TensorRT that this Python has, if any."""
+
+TFTRT = yaml.safe_load(os.environ.get("TRTMATRIX_TEST_TFTRT", ""))
+"""The same for the tests marked `gpu("tftrt")`."""
