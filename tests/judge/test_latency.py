@@ -86,6 +86,12 @@ def test_a_ratio_at_the_allowance_gets_no_more_rounds_but_a_noisy_one_does():
     assert compared(rounds(random, 1, 6, 0.2), rounds(random, 1, 6, 0.2)).wants_rounds
 
 
+@pytest.mark.parametrize(("factor", "verdict"), [(1.044, "same"), (1.056, "slower")])
+def test_a_ratio_near_the_allowance_gets_the_rounds_that_settle_it(factor, verdict):
+    random = np.random.default_rng(0)
+    assert {settled(random, factor, 0, ("none", "none"))[0] for _ in range(50)} == {verdict}
+
+
 def test_one_unlucky_build_does_not_convict_a_release():
     random = np.random.default_rng(2)
     unlucky = rounds(random, 1, 60, builds=(1.3, 1.3, 1.3, 1.0))

@@ -1,5 +1,6 @@
 """Whether a cell keeps within a gate's limit and, while that is open, what would settle it."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -22,8 +23,9 @@ VALUE = "value"
 _CLEAR_END_TO_END = 0.1
 # Stalls in a few calls leave the median alone. Means are noisy, so they too fail only when it is clear.
 _CLEAR_MEAN = 0.5
-# Noise that is this small a part of the allowance is not worth more rounds.
-_PRECISE = 0.2
+# Noise that is this small a part of the allowance is not worth more rounds. For a ratio that is closer to
+# the allowance than that, they go on to the second.
+_PRECISE, _MOST_PRECISE = 0.2, 0.04
 _FINE = 0.01
 
 _Summary = Callable[[Sequence[Sequence[float]]], float]
@@ -43,9 +45,14 @@ class _Test(NamedTuple):
 
     @property
     def is_precise(self) -> bool:
+        unit, distance = self.allowance or 0.05, abs(math.log(self.ratio.value / (1 + self.allowance)))
         # A round is far cheaper than the build that would come next.
-        enough = _PRECISE * (self.allowance or 0.05) / (2 if self.ratio.luck else 1)
-        return self.ratio.rounds >= FEWEST_ROUNDS and self.ratio.noise <= enough
+        enough = (
+            _PRECISE * unit / 2
+            if self.ratio.luck
+            else np.clip(distance, _MOST_PRECISE * unit, _PRECISE * unit)
+        )
+        return self.ratio.rounds >= FEWEST_ROUNDS and bool(self.ratio.noise <= enough)
 
 
 @dataclass(frozen=True)
