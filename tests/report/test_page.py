@@ -138,6 +138,12 @@ def test_a_cell_that_the_host_holds_back_can_be_the_fastest():
     assert panels(results)[0].fastest.cell.id == fastest.id
 
 
+def test_a_large_change_that_is_allowed_is_not_called_the_same(tmp_path):
+    results = samples.passing()
+    change(results.cells[3].latency, ratio=1.407, allowance=0.5, verdict="same")
+    assert "+40.7% (within 50%)" in re.sub(r"<.*?>", "", report_page(results, tmp_path))
+
+
 def test_a_reason_quotes_no_figure_that_is_within_its_limit():
     results = samples.passing()
     change(results.cells[3], findings=[samples.finding("slower", "Some calls stall.")])

@@ -152,7 +152,10 @@ def comparison(latency: Latency | None) -> str:
     if latency is None or latency.ratio is None:
         return ""
     judged = latency.allowance is not None and latency.verdict
-    return f"{change(latency.ratio)} ({judged or 'not judged'})"
+    said: str = judged or "not judged"
+    if judged == "same" and latency.allowance and not 0.95 <= latency.ratio <= 1.05:
+        said = f"within {percent(latency.allowance)}"
+    return f"{change(latency.ratio)} ({said})"
 
 
 def basis(latency: Latency) -> str:
