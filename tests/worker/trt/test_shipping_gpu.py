@@ -23,6 +23,16 @@ CONV = models.model(
 X = models.random(16, 6, 8, 8, seed=1)
 Y = ReferenceEvaluator(CONV).run(None, {"x": X})[0]
 SMALL, LARGE = ({"x": [[rows, 6, 8, 8] for rows in sizes]} for sizes in ((1, 2, 4), (8, 16, 16)))
+PLUGINS = """
+#include <stdio.h>
+void setLoggerFinder(void *finder) {}
+void *getPluginCreators(int *count) {
+    static void *none[1];
+    fputs("asked for its plugins", stderr);
+    *count = 0;
+    return none;
+}
+"""
 POLYGRAPHY = """
 import sys, numpy as np
 from polygraphy.backend.trt import *
@@ -85,6 +95,16 @@ def test_compatibility(build):
         "ampere_plus",
         "+profile_sharing",
     )
+
+
+def test_the_builder_is_asked_for_a_dla_core_after_it_has_asked_a_library_for_its_plugins(build, tmp_path):
+    library = tmp_path / "libplugins.so"
+    subprocess.run(
+        ["cc", "-xc", "-", "-shared", "-fPIC", "-o", library], input=PLUGINS, text=True, check=True
+    )
+    with pytest.raises(FailureError, match=r"dla_core is 9, but this release finds \d DLA cores"):
+        build("fp16", {"plugins": [library], "dla_core": 9})
+    assert "asked for its plugins" in (tmp_path / "worker.log").read_text()
 
 
 def test_a_calibration_cache_is_written_and_taken(build):
