@@ -6,6 +6,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
 from functools import wraps
+from itertools import count
 from typing import Any, TypeVar, cast
 
 Item = TypeVar("Item")
@@ -74,14 +75,21 @@ class Capacity:
 
     def __init__(self) -> None:
         self._free = self._WHOLE
-        self._queue = threading.Lock()
+        self._line: list[tuple[bool, int]] = []
+        self._numbers = count()
         self._changed = threading.Condition()
 
     @contextmanager
-    def share(self, fraction: float) -> Iterator[None]:
+    def share(self, fraction: float, *, last: bool = False) -> Iterator[None]:
+        """With `last`, all who ask without it go first."""
         parts = int(min(fraction, 1) * self._WHOLE)
-        with self._queue, self._changed:
-            self._changed.wait_for(lambda: self._free >= parts)
+        with self._changed:
+            self._line.append(place := (last, next(self._numbers)))
+            try:
+                self._changed.wait_for(lambda: min(self._line) == place and self._free >= parts)
+            finally:
+                self._line.remove(place)
+                self._changed.notify_all()
             self._free -= parts
         try:
             yield

@@ -3,9 +3,10 @@
 import shutil
 import tempfile
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -50,6 +51,8 @@ class _Order:
     expected: Cost
     lead: ExitStack = field(default_factory=ExitStack)
     """Closing it lets the next precision of the model start."""
+    family: object = None
+    """Builds with the same value are made one after another."""
     turns: GpuTurns | None = None
 
     @property
@@ -120,20 +123,21 @@ class BuildQueue:
             timings = digest(cell.environment.key, cell.variables, strict)
             # The precisions of a model have most kernels in common, so each starts from the one before.
             if not history.has_timed(cell.plan, timings):
-                family = timings, cell.id.model, cell.id.shape
-                order.lead.enter_context(self._leads.setdefault(family, threading.Lock()))
+                order.family = timings, cell.id.model, cell.id.shape
+                order.lead.enter_context(self._leads.setdefault(order.family, threading.Lock()))
+        is_awaited = partial(self._is_awaited, order)
         caches: dict[str, Path] = {}
         try:
             with self._room(order, alone):
                 caches = history.timing_caches(timings) if timings else {}
-                cost = _build_into(entry, order, list(caches.values()))
+                cost = _build_into(entry, order, list(caches.values()), is_awaited)
         except FailureError as error:
             # Only a builder that had the device to itself, and no times but its own, can be blamed.
             cause = error.failure.cause
             if not (cause == "memory" or (caches and cause in ("error", "crash"))):
                 raise
             with self._room(order, alone or cause == "memory"):
-                cost = _build_into(entry, order, [])
+                cost = _build_into(entry, order, [], is_awaited)
         saved = history.gpu_seconds(timings) if timings and caches else 0
         Note(
             cell=label(cell.plan),
@@ -142,6 +146,11 @@ class BuildQueue:
             replaces=list(caches),
             seconds_from_nothing=cost.seconds + saved,
         ).save(entry)
+
+    def _is_awaited(self, order: _Order) -> bool:
+        return bool(order.family) and any(
+            other.family == order.family for other in self._orders.copy() - {order}
+        )
 
     @contextmanager
     def _room(self, order: _Order, alone: bool) -> Iterator[None]:
@@ -159,7 +168,9 @@ class BuildQueue:
                 yield
 
 
-def _build_into(entry: Path, order: _Order, timing_caches: list[Path]) -> Cost:
+def _build_into(
+    entry: Path, order: _Order, timing_caches: list[Path], is_awaited: Callable[[], bool]
+) -> Cost:
     """A later build that equals the first byte for byte is not kept, nor compiled for the GPU again."""
     cell = order.cell
     cell.scratch.mkdir(parents=True, exist_ok=True)
@@ -167,7 +178,7 @@ def _build_into(entry: Path, order: _Order, timing_caches: list[Path]) -> Cost:
     with (
         tempfile.TemporaryDirectory(dir=cell.scratch) as scratch,
         cell.runner() as runner,
-        GpuTurns(cell.environment.device, order.lead.close) as turns,
+        GpuTurns(cell.environment.device, order.lead.close, is_awaited) as turns,
     ):
         (written := Path(scratch, "build")).mkdir()
         order.turns = turns

@@ -35,8 +35,8 @@ class Device:
         """For work that would disturb a builder's timing, and that nothing disturbs."""
         return self._attention.share(1e-3)
 
-    def undisturbed(self) -> AbstractContextManager[None]:
-        return self._attention.share(1)
+    def undisturbed(self, *, last: bool = False) -> AbstractContextManager[None]:
+        return self._attention.share(1, last=last)
 
 
 class Need(NamedTuple):

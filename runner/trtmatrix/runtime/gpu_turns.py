@@ -14,10 +14,15 @@ _WORTH_WAITING_S = 2
 
 
 class GpuTurns:
-    """`on_nothing_to_share` is called when it turns out that the build mostly compiles."""
+    """`on_nothing_to_share` is called when it turns out that the build mostly compiles.
 
-    def __init__(self, device: Device, on_nothing_to_share: Callable[[], None]) -> None:
-        self._device, self._on_nothing_to_share = device, on_nothing_to_share
+    `is_awaited` says whether another build waits for this one's kernel times.
+    """
+
+    def __init__(
+        self, device: Device, on_nothing_to_share: Callable[[], None], is_awaited: Callable[[], bool]
+    ) -> None:
+        self._device, self._on_nothing_to_share, self._is_awaited = device, on_nothing_to_share, is_awaited
         self._held, self._since = ExitStack(), time.monotonic()
         self._use: Use | None = None
         self._seconds: dict[Use, float] = {"timing": 0, "idle": 0, "compiling": 0}
@@ -36,7 +41,9 @@ class GpuTurns:
         if use != "timing":
             self._held.close()
         elif before != "timing":
-            self._held.enter_context(self._device.undisturbed())
+            # Its timing can fill the GPU later, while the builds that had to wait are starting up.
+            last = self._seconds["timing"] >= _WORTH_WAITING_S and not self._is_awaited()
+            self._held.enter_context(self._device.undisturbed(last=last))
         if use == "compiling" and self._seconds["timing"] < _WORTH_WAITING_S:
             self._on_nothing_to_share()
         self._since, self._use = time.monotonic(), use
