@@ -121,8 +121,9 @@ class BuildQueue:
             # The fastest FP32 kernel is another one where TF32 is allowed.
             strict = cell.id.precision == "fp32" and "tf32" in cell.environment.description.precisions
             timings = digest(cell.environment.key, cell.variables, strict)
-            # The precisions of a model have most kernels in common, so each starts from the one before.
-            if not history.has_timed(cell.plan, timings):
+            if history.has_timed(cell.plan, timings):
+                order.expected = Cost(order.expected.seconds - order.expected.gpu_seconds, 0)
+            else:  # The precisions of a model have most kernels in common, so each starts from the last.
                 order.family = timings, cell.id.model, cell.id.shape
                 order.lead.enter_context(self._leads.setdefault(order.family, threading.Lock()))
         is_awaited = partial(self._is_awaited, order)
