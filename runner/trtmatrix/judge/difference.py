@@ -40,6 +40,8 @@ class Difference:
     """Elements whose truth is masked or not finite."""
     max_rel: float = 0
     """The largest relative error. Signed values are left out: those near zero would always give it."""
+    changed: int = 0
+    """Elements that differ at all."""
 
     @property
     def rel_l2(self) -> float:
@@ -100,6 +102,7 @@ def total(parts: Iterable[Difference]) -> Difference:
         mismatches=sum(part.mismatches for part in parts),
         undefined=sum(part.undefined for part in parts),
         max_rel=max((part.max_rel for part in parts), default=0),
+        changed=sum(part.changed for part in parts),
     )
 
 
@@ -194,6 +197,7 @@ def _sums(start: int, got: Array, truth: Array) -> Difference:
     np.abs(error, out=error)
     worst = int(error.argmax())
     max_abs, largest = float(error[worst]), float(size.max())
+    changed = int(np.count_nonzero(error > 0))
     np.maximum(size, error, out=size)
     size += np.finfo(size.dtype).tiny
     relative = float(np.divide(error, size, out=size).sum())
@@ -208,4 +212,5 @@ def _sums(start: int, got: Array, truth: Array) -> Difference:
         start + worst,
         largest,
         max_rel=max_rel,
+        changed=changed,
     )

@@ -8,11 +8,13 @@ import numpy as np
 from trtmatrix.core.arrays import Array
 from trtmatrix.judge import patterns, selections, sensitivity, ties
 from trtmatrix.judge.astray import astray
+from trtmatrix.judge.derived import contradiction
 from trtmatrix.judge.difference import Difference, chunks, difference, is_float
 from trtmatrix.judge.evidence import COARSEST_COUNTED, Evidence
 from trtmatrix.judge.fault import Fault
 from trtmatrix.judge.layout import misarrangement
 from trtmatrix.judge.sets import SetMatch
+from trtmatrix.judge.spread import wrong_spread
 from trtmatrix.judge.totals import wrong_total
 from trtmatrix.worker.tensors import FLOAT_POISON, INTEGER_POISON, Tensors
 
@@ -42,12 +44,18 @@ def assess(got: Tensors, evidence: Evidence) -> Assessment:
             excuse = sensitivity.reshapes(name, got[name], evidence) if fault else None
         if excuse:
             fault = _non_finite(got[name], truth) or fault
-        if fault and excuse and fault.kind == "inaccurate":
-            found.excused[name] = excuse
-        elif fault:
+        if not fault:
+            excuse = None if name in sets else sensitivity.decides(name, got[name], evidence)
+        if excuse and not (fault and fault.kind != "inaccurate"):
+            fault = wrong_spread(name, got[name], evidence)
+        if fault:
             found.faults[name] = fault
-        elif name not in sets and (excuse := sensitivity.decides(name, got[name], evidence)):
+        elif excuse:
             found.excused[name] = excuse
+    for name in () if found.faults else evidence.truth:
+        if fault := contradiction(name, got, evidence):
+            found.faults[name] = fault
+            found.excused.pop(name, None)
     return found
 
 
@@ -87,6 +95,8 @@ def _set_fault(name: str, got: Array, rows: SetMatch, evidence: Evidence) -> Fau
         return Fault("inaccurate", "counts other rows than it has")
     if rows.wrong_count:
         return Fault("inaccurate", "has another number of rows, although rounding only ever replaces some")
+    if rows.strayed:
+        return Fault("inaccurate", f"has {rows.strayed} of its rows far further off than rounding moves them")
     text = f"does not match as a set: {rows.unmatched} of both sides' {rows.rows} rows lack a partner"
     if rows.unmatched > rows.allowed:
         return Fault("inaccurate", f"{text} (limit {rows.allowed})")

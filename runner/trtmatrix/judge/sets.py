@@ -10,7 +10,7 @@ from trtmatrix.judge.difference import is_float
 from trtmatrix.judge.evidence import COARSEST_COUNTED, Evidence
 from trtmatrix.judge.levels import FP32, Level
 from trtmatrix.judge.pairing import Columns, Pairing
-from trtmatrix.judge.surprises import Probe, breaks_count, far_out, unforeseen
+from trtmatrix.judge.surprises import Probe, breaks_count, far_out, strays, unforeseen
 from trtmatrix.worker.tensors import Tensors
 
 # Rows further apart than this share of their columns' range are different rows, whatever the noise.
@@ -40,6 +40,8 @@ class SetMatch:
     shifted: dict[str, str] = field(default_factory=dict)
     """Outputs whose paired rows are off, and by how much."""
     wrong_count: bool = False
+    strayed: int = 0
+    """Paired rows that are far further off than the probes move those very rows."""
 
     @property
     def passed(self) -> bool:
@@ -52,7 +54,7 @@ class SetMatch:
 
     @property
     def _is_plausible(self) -> bool:
-        return self.counts_fit and not (self.unexplained or self.wrong_count)
+        return self.counts_fit and not (self.unexplained or self.wrong_count or self.strayed)
 
 
 def match_set(
@@ -76,7 +78,7 @@ def match_set(
     except (ValueError, IndexError):  # The shapes do not fit together.
         return None
     distances, scales = paired.distances, [run.scale for run in evidence.rounded]
-    unsettled, unexplained, shifted, wrong_count = 0, 0, {}, False
+    unsettled, unexplained, shifted, wrong_count, strayed = 0, 0, {}, False, 0
     if noise:
         moves = [each.distances for each in noise]
         near = (m[m < furthest].max(initial=0) * level.weigh(s) for m, s in zip(moves, scales, strict=True))
@@ -94,8 +96,10 @@ def match_set(
         allowed = min(2 * unsettled, max(distances.size // 2, 2))
         # One look at quantizing says too little about any single row.
         foreseen = not calibrated and _in_one_order(names, evidence)
+        probes = list(map(Probe, runs, noise, scales))
+        if foreseen and not level.quantized:  # A flipped step can hit any row.
+            strayed = strays(paired, probes, radius, level)
         if (distances > radius).any():
-            probes = list(map(Probe, runs, noise, scales))
             wrong_count = breaks_count(paired, probes, furthest)
             unexplained = far_out(columns, got, paired.ours > radius, [truth, *runs])
             if foreseen and 2 * unsettled <= distances.size:
@@ -109,7 +113,16 @@ def match_set(
     unmatched = int((distances > radius).sum())
     fit = all(got[n].shape == truth[n].shape and np.allclose(got[n], truth[n], 0, unmatched) for n in counts)
     return SetMatch(
-        names + counts, distances.size, unmatched, allowed, unsettled, unexplained, fit, shifted, wrong_count
+        names + counts,
+        distances.size,
+        unmatched,
+        allowed,
+        unsettled,
+        unexplained,
+        fit,
+        shifted,
+        wrong_count,
+        strayed,
     )
 
 

@@ -5,11 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from trtmatrix.core.arrays import Array
+from trtmatrix.judge.levels import Level
 from trtmatrix.judge.pairing import Columns, Pairing
 from trtmatrix.worker.tensors import Tensors
 
 _COARSEST_COMPARED = 0.1
 _FEWEST_FOR_SPAN, _FEWEST_REPLACED = 16, 5
+# One row's error scatters more than the largest of all rows' does.
+_ROW_MARGIN, _NEIGHBOUR = 2, 1.25
 
 
 class Probe(NamedTuple):
@@ -59,6 +62,18 @@ def far_out(columns: Columns, got: Tensors, unpaired: Array, known: list[Tensors
             table = columns.table(got[name])
             found |= unpaired & ((table < low - room) | (table > high + room)).any(-1)
     return int(found.sum())
+
+
+def strays(paired: Pairing, probes: list[Probe], radius: float, level: Level) -> int:
+    """How many rows lie within the radius that the noisiest row sets, but far beyond their noise."""
+    moves = np.array([probe.paired.theirs.ravel() for probe in probes])
+    errors, scales = paired.theirs.ravel(), np.array([[probe.scale] for probe in probes])
+    if not errors.size or errors.size != moves.shape[1]:
+        return 0
+    noise = (moves * scales).max(0)
+    limit = np.maximum(_ROW_MARGIN * level.margin * np.maximum(noise, np.median(noise)), level.floor)
+    # A neighbour that takes a row's place is as far away, however coarse the probe that shows it.
+    return int(((errors > np.maximum(limit, _NEIGHBOUR * moves.max(0))) & (errors <= radius)).sum())
 
 
 def breaks_count(paired: Pairing, probes: list[Probe], furthest: float) -> bool:

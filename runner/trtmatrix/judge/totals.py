@@ -1,11 +1,13 @@
 """Probabilities add up to 1, however far rounding has moved each of them."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from trtmatrix.core.arrays import Array
 from trtmatrix.judge.evidence import Evidence
 from trtmatrix.judge.fault import Fault
-from trtmatrix.judge.levels import FP32
+from trtmatrix.judge.levels import FP32, Level
 
 # In FP16 and BF16 that is 16 roundings, for the sum and the division.
 _TIMES_FLOOR = 4
@@ -18,12 +20,8 @@ def wrong_total(name: str, got: Array, evidence: Evidence) -> Fault | None:
     if exact is None or exact.shape != got.shape or evidence.self_calibrated(name):
         return None
     arithmetic = level.arithmetic or level
-    for axis, count in enumerate(exact.shape):
-        # Each value may be lost to a plain running sum, or be too small for the type.
-        lost = count * max(_FP32_ROUNDING, arithmetic.smallest)
-        if count < 2 or not _are_shares(exact, axis, max(lost, FP32.floor)):
-            continue
-        limit = max(_TIMES_FLOOR * arithmetic.floor, lost)
+    for axis in share_axes(name, evidence):
+        limit = max(_TIMES_FLOOR * arithmetic.floor, lost_in_sum(exact.shape[axis], level))
         excess = _excess(got, axis)
         worst = float(excess.flat[np.abs(excess).argmax()])
         moves = (
@@ -33,6 +31,19 @@ def wrong_total(name: str, got: Array, evidence: Evidence) -> Fault | None:
         if abs(worst) > limit and all(abs(worst) > move for move in moves):
             return Fault("inaccurate", f"adds up to {1 + worst:.6g} instead of 1 along axis {axis}")
     return None
+
+
+def share_axes(name: str, evidence: Evidence) -> Iterator[int]:
+    """Those along which the reference's values add up to 1."""
+    exact, level = evidence.unrounded[name], evidence.level_of(name)
+    for axis, count in enumerate(exact.shape):
+        if count > 1 and _are_shares(exact, axis, max(lost_in_sum(count, level), FP32.floor)):
+            yield axis
+
+
+def lost_in_sum(count: int, level: Level) -> float:
+    """Each value may be lost to a plain running sum, or be too small for the type."""
+    return count * max(_FP32_ROUNDING, (level.arithmetic or level).smallest)
 
 
 def _are_shares(array: Array, axis: int, within: float) -> bool:

@@ -3,10 +3,11 @@
 import math
 
 from trtmatrix.checks.accuracy.far_worse import FAR_WORSE, far_worse_outputs, is_cpu_fp32
+from trtmatrix.checks.accuracy.rescaled import rescaled_outputs
 from trtmatrix.checks.checked import CheckedCell
 from trtmatrix.core.check_result import CheckResult, Figures, made, not_applicable
 from trtmatrix.core.results import Finding, OutputAccuracy
-from trtmatrix.judge.difference import Difference, differences, finite, total
+from trtmatrix.judge.difference import Difference, Differences, differences, finite, total
 
 # Within its limit, an output still fails when it is this many times further off than the baseline's and
 # than plain rounding is. Errors of a few elements scatter too widely for that.
@@ -18,11 +19,15 @@ def check_against_baseline(cell: CheckedCell, baseline: CheckedCell) -> CheckRes
     accuracy, earlier = cell.figures.accuracy, baseline.figures.accuracy
     if not (accuracy and earlier):
         return not_applicable("baseline", "there is no reference to measure either against")
-    apart, outputs, findings = apart_from(cell, baseline), [], []
+    by_batch, outputs, findings = _apart_by_batch(cell, baseline), [], []
+    apart = _in_all(by_batch)
     changed = [
         o.name for o in accuracy.outputs if o.passed and (not (d := apart.get(o.name)) or any(d.severity))
     ]
     index, unexplained = far_worse_outputs(cell, baseline, changed)
+    remark = f", where {cell.baseline} is far closer to the right result" if unexplained else ""
+    if not unexplained:
+        index, unexplained = rescaled_outputs(cell, baseline, by_batch, changed)
     for output, before in zip(accuracy.outputs, earlier.outputs, strict=True):
         if (distance := apart.get(output.name)) and output.rel_l2 is not None:
             output = output.replace(baseline_rel_l2=finite(distance.rel_l2))
@@ -35,10 +40,7 @@ def check_against_baseline(cell: CheckedCell, baseline: CheckedCell) -> CheckRes
             )
             output = output.replace(limit_rel_l2=bound)
         elif fault := unexplained.get(output.name):
-            batch = cell.ready.dataset.batches[index].name
-            text = (
-                f"{fault.text}. It shows in {batch}, where {cell.baseline} is far closer to the right result"
-            )
+            text = f"{fault.text}. It shows in {cell.ready.dataset.batches[index].name}{remark}"
         if text:
             message = f"Output '{output.name}' {text}."
             findings.append(Finding(kind="inaccurate", severity="fail", message=message, output=output.name))
@@ -73,7 +75,14 @@ def _exceeded_bound(
 
 
 def apart_from(cell: CheckedCell, other: CheckedCell) -> dict[str, Difference | None]:
+    return _in_all(_apart_by_batch(cell, other))
+
+
+def _apart_by_batch(cell: CheckedCell, other: CheckedCell) -> list[Differences]:
     indices = range(len(cell.ready.dataset.batches))
-    batches = [differences(cell.ready.got(index), other.ready.got(index)) for index in indices]
+    return [differences(cell.ready.got(index), other.ready.got(index)) for index in indices]
+
+
+def _in_all(batches: list[Differences]) -> dict[str, Difference | None]:
     parts = {name: [batch.get(name) for batch in batches] for name in batches[0]}
     return {name: total(filter(None, errors)) if all(errors) else None for name, errors in parts.items()}

@@ -1,0 +1,98 @@
+"""Values that are the baseline's times one factor. Both then round alike, so that noise excuses nothing."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from trtmatrix.core.arrays import Array
+from trtmatrix.judge.difference import Difference, is_defined, sampled
+from trtmatrix.judge.evidence import Evidence
+from trtmatrix.judge.fault import Fault
+from trtmatrix.judge.levels import MOST_REL_L2, Level
+from trtmatrix.judge.patterns import sample_of
+
+# Values share a factor when the changes of most lie this near to it, as a share of the change.
+_SCATTER, _MOST = 0.1, 0.75
+# Equal values, such as padding, all take the same step.
+_FEWEST_VALUES, _FEWEST_DISTINCT = 16, 8
+_TIMES_PROBES, _TIMES_FLOOR = 3, 4
+# Behind a step, the probes may leave these very values still, or give no values to set against them.
+_LEAST_BEHIND_STEP = 0.05
+
+
+@dataclass(frozen=True)
+class Scaled:
+    at: Array
+    """Flat indices, of a sample if there are very many."""
+    gain: float
+    """The factor less 1."""
+    confined: bool
+    """Most other values have the baseline's very bits."""
+
+
+def may_be_scaled(apart: Difference, level: Level) -> bool:
+    """From the sums alone, so that most healthy outputs are not read again."""
+    if apart.changed < _FEWEST_VALUES or apart.relative_sum < _TIMES_FLOOR * level.floor * apart.changed:
+        return False
+    if 2 * apart.changed <= apart.elements:
+        return True
+    along = apart.error_dot_truth**2 / (apart.squared_truth or 1)
+    return apart.rel_l2 > _LEAST_BEHIND_STEP and along > (1 - _SCATTER**2) * apart.squared_error
+
+
+@np.errstate(all="ignore")
+def scaled_values(got: Array, before: Array, level: Level) -> Scaled | None:
+    at, (ours, theirs) = sampled(got, before)
+    defined = is_defined(theirs) & np.isfinite(ours)
+    # Kernels flush or clamp the smallest values, all in one way.
+    least = level.sigmoid * np.abs(theirs[defined]).max(initial=1)
+    changed = defined & (np.abs(ours - theirs) > least) & (ours * theirs != 0)
+    if not _are_varied(theirs[changed]):
+        return None
+    gains = ours[changed] / theirs[changed] - 1
+    if _scatter(gains) > _SCATTER * abs(gain := float(np.median(gains))):
+        return None
+    same = theirs[ours == theirs]
+    return Scaled(at[changed], gain, 2 * same.size >= at.size and _are_varied(same))
+
+
+@np.errstate(all="ignore")
+def wrong_factor(name: str, got: Array, scaled: Scaled, evidence: Evidence) -> Fault | None:
+    truth, traits, gain = evidence.truth[name], evidence.traits_of(name), scaled.gain
+    moves = [] if traits.selected else list(_moves(name, got, scaled.at, evidence))
+    if not evidence.rounded or (not scaled.confined and (moves or traits.selected)):
+        return None  # The other rules know how far a whole output may move.
+    level = evidence.level_of(name)
+    stepped = traits.stepwise or level.quantized or not moves
+    limit = max(_TIMES_PROBES * max(moves, default=0), _TIMES_FLOOR * level.floor)
+    right = truth.flat[scaled.at] if truth.shape == got.shape else sampled(truth)[1][0]
+    excess = np.log(_size(got.flat[scaled.at]) / _size(right))
+    mended = abs(excess) <= abs(excess - np.log(abs(1 + gain)))
+    if mended or abs(gain) <= max(limit, _LEAST_BEHIND_STEP * stepped):
+        return None
+    where = " in some values, and exactly the baseline's in most" if scaled.confined else ""
+    text = f"is {1 + gain:.5g} times the baseline's{where}, which rounding does not do"
+    return Fault("inaccurate", text, int(scaled.at[0]))
+
+
+def _moves(name: str, got: Array, at: Array, evidence: Evidence) -> Iterator[float]:
+    """How far each probe moves those values, for their size, unless it leaves them no likeness."""
+    if not (sample := sample_of(name, got, evidence)):
+        return
+    if (among := np.isin(sample.at, at) & (sample.truth != 0)).any():
+        for gains in sample.moves[:, among] / sample.truth[among]:
+            if _scatter(gains) < MOST_REL_L2:
+                yield float(np.median(np.abs(gains)))
+
+
+def _are_varied(values: Array) -> bool:
+    return values.size >= _FEWEST_VALUES and np.unique(values).size >= _FEWEST_DISTINCT
+
+
+def _scatter(values: Array) -> float:
+    return float(np.quantile(np.abs(values - np.median(values)), _MOST))
+
+
+def _size(values: Array) -> float:
+    return float(np.sqrt(np.square(values[is_defined(values)], dtype=np.float64).mean()))
