@@ -6,111 +6,104 @@ from trtmatrix.core.arrays import Array
 from trtmatrix.judge.difference import is_defined, is_float
 from trtmatrix.judge.evidence import Evidence
 from trtmatrix.judge.fault import Fault
-from trtmatrix.judge.levels import FP16, FP32
+from trtmatrix.judge.levels import FP16, FP32, Level
 from trtmatrix.judge.totals import lost_in_sum, share_axes
+from trtmatrix.worker.tensors import Tensors
 
 # A runtime may read the scores before it rounds them for the output, and approximate `exp`.
 _TIMES_FLOOR = 2
-# Kernels cut `exp` off a little above the end of FP32's range.
-_SMALLEST_SHARE = 1e-30
+# What a softmax itself rounds counts as much as scores of this size do.
+_LEAST_SCORE = 4
+# Kernels may flush or clamp below the normal range of their type. FP32's `exp` ends a little above that.
+_SMALLEST_IN_FP16, _SMALLEST_IN_FP32 = 2.0**-14, 1e-30
+_INT8_STEP = 1 / 127
 _MOST_COMPARED = 1 << 17
 
 
-def contradiction(name: str, got: dict[str, Array], evidence: Evidence) -> Fault | None:
-    """For outputs that are each within their limits."""
+def contradiction(name: str, got: Tensors, evidence: Evidence) -> Fault | None:
     exact, traits = evidence.unrounded, evidence.traits_of(name)
-    usable = [
-        other
-        for other in evidence.truth
-        if other in exact and other in got and other not in evidence.tolerances
-        if got[other].shape == exact[other].shape and got[other].size
-    ]
+    judged = (key for key in evidence.truth if key in exact and key not in evidence.tolerances)
+    usable = [key for key in judged if got[key].shape == exact[key].shape and got[key].size]
     if name not in usable:
         return None
-    if traits.scores in usable and not traits.lookup:
+    if traits.scores and traits.scores in usable and not traits.lookup:
         return _wrong_index(name, traits.scores, got, evidence)
-    sources = [o for o in usable if o != name and is_float(got[o]) and got[o].shape == got[name].shape]
-    for axis in share_axes(name, evidence) if sources and is_float(got[name]) else ():
-        for source in sources:
+    alike = [
+        key for key in usable if key != name and is_float(got[key]) and got[key].shape == got[name].shape
+    ]
+    for axis in share_axes(name, evidence) if alike and is_float(got[name]) else ():
+        for source in alike:
             if fault := _wrong_softmax(name, source, axis, got, evidence):
                 return fault
     return None
 
 
 @np.errstate(all="ignore")
-def _wrong_index(name: str, source: str, got: dict[str, Array], evidence: Evidence) -> Fault | None:
-    axis, truth = evidence.traits_of(name).axis, evidence.unrounded[name]
-    if np.array_equal(got[name], truth):
-        return None
+def _wrong_index(name: str, source: str, got: Tensors, evidence: Evidence) -> Fault | None:
+    axis, level = evidence.traits_of(name).axis, evidence.level_of(name).between_steps
     shape = list(got[source].shape)
     shape[axis] = -1
-
-    def at(scores: Array, indices: Array) -> Array:
-        places = indices.reshape(shape).astype(np.int64).clip(0, scores.shape[axis] - 1)
-        return np.take_along_axis(scores, places, axis).astype(np.float64)
-
-    scores, right = got[source], at(evidence.unrounded[source], truth)
+    picked, right = (np.moveaxis(side[name].reshape(shape), axis, -1) for side in (got, evidence.unrounded))
+    if not (rows := (picked != right).any(-1)).any():
+        return None
+    scores, exact = (
+        np.moveaxis(side[source], axis, -1)[rows].astype(np.float64) for side in (got, evidence.unrounded)
+    )
+    picked, right = (side[rows].astype(np.int64).clip(0, scores.shape[1] - 1) for side in (picked, right))
     # The reference's picks show whether the highest or the lowest are wanted.
-    highest = np.array_equal(right.max(axis), evidence.unrounded[source].max(axis))
-    lowest = np.array_equal(right.min(axis), evidence.unrounded[source].min(axis))
+    wanted = np.take_along_axis(exact, right, 1)
+    highest, lowest = (np.array_equal(best(wanted, 1), best(exact, 1)) for best in (np.max, np.min))
     if highest == lowest:
         return None
-    picked, count = at(scores, got[name]), right.shape[axis]
-    ranked = np.sort(scores, axis).take([-count if highest else count - 1], axis)
-    allowed = _slack(name, evidence) * np.abs(ranked) + _least(source, evidence)
+    scores *= 1 if highest else -1
+    last = np.partition(scores, -right.shape[1], 1)[:, [-right.shape[1]]]
+    allowed = _TIMES_FLOOR * level.floor * np.abs(last) + max(_smallest(level), level.sigmoid)
     if evidence.self_calibrated(name):  # It may pick among quantized scores.
-        allowed = allowed + _largest(scores, axis) / 64
-    wrong = np.flatnonzero((ranked - picked if highest else picked - ranked) > allowed)
-    text = f"does not point at the best of the cell's '{source}' in {wrong.size} of {truth.size} places"
-    return Fault("inaccurate", text, int(wrong[0])) if wrong.size else None
+        allowed += 2 * _INT8_STEP * _largest(scores)
+    count = int((last - np.take_along_axis(scores, picked, 1) > allowed).sum())
+    text = f"points past the best of the cell's '{source}' in {count} of {got[name].size} places"
+    return Fault("inaccurate", text) if count else None
 
 
 @np.errstate(all="ignore")
-def _wrong_softmax(
-    name: str, source: str, axis: int, got: dict[str, Array], evidence: Evidence
-) -> Fault | None:
+def _wrong_softmax(name: str, source: str, axis: int, got: Tensors, evidence: Evidence) -> Fault | None:
     """Compared as logarithms, in which the smallest probability is as exact as the largest."""
-    count = got[name].shape[axis]
+    level, count = evidence.level_of(name), got[name].shape[axis]
 
-    def sides(outputs: dict[str, Array]) -> tuple[Array, Array, Array]:
-        """The first rows, with the softmax of their scores, and the largest score of each."""
-        tables = (np.moveaxis(outputs[key], axis, -1) for key in (name, source))
-        shares, scores = (
-            table.flat[: max(_MOST_COMPARED // count, 1) * count].reshape(-1, count).astype(np.float64)
-            for table in tables
-        )
-        powers = np.exp(scores - scores.max(1, keepdims=True))
-        return shares, powers / powers.sum(1, keepdims=True), _largest(scores, 1)
+    def first_rows(array: Array) -> Array:
+        values = np.moveaxis(array, axis, -1).flat[: max(_MOST_COMPARED // count, 1) * count]
+        return values.reshape(-1, count).astype(np.float64)
 
-    shares, due, _ = sides(evidence.unrounded)
-    if not np.allclose(shares, due, 1e-3, _SMALLEST_SHARE):
+    def times_allowed(outputs: Tensors, arithmetic: Level, smallest: float) -> Array:
+        shares, scores = first_rows(outputs[name]), first_rows(outputs[source])
+        # A share that is too small for FP16 was computed neither in that nor in INT8.
+        least = np.where((shares > 0) & (shares < FP16.smallest / count), _SMALLEST_IN_FP32, smallest)
+        due = _softmax(scores)
+        apart = np.abs(np.log((np.abs(shares) + least) / (due + least))) * (np.abs(shares - due) > least)
+        allowed = _TIMES_FLOOR * arithmetic.floor * (_largest(scores) + _LEAST_SCORE)
+        return np.nan_to_num(apart / (allowed + lost_in_sum(count, arithmetic)))
+
+    if times_allowed(evidence.unrounded, FP32, _SMALLEST_IN_FP32).max() > 1:
         return None
-    shares, due, largest = sides(got)
-    # A share that is too small for FP16 was not computed in it, nor in INT8.
-    wide = (shares > 0) & (shares < FP16.smallest / count)
-    least = np.where(wide, _SMALLEST_SHARE, 1 if evidence.self_calibrated(name) else _least(name, evidence))
-    apart = np.abs(np.log((np.abs(shares) + least) / (due + least)))
-    allowed = _slack(name, evidence) * (largest + 4) + lost_in_sum(count, evidence.level_of(name))
-    if not (wrong := (apart > allowed) & (np.abs(shares - due) > least)).any():
+    held_to = level.between_steps, 1 if evidence.self_calibrated(name) else _smallest(level.between_steps)
+    times = times_allowed(got, *held_to)
+    # A graph may reach the same values in a way that rounding moves further.
+    runs = (run for run in evidence.comparable(name) if run.outputs[source].shape == got[source].shape)
+    moves = (level.margin * level.weigh(r.scale) * times_allowed(r.outputs, *held_to).max() for r in runs)
+    if not (times.max() > 1 and all(times.max() > move for move in moves)):
         return None
-    worst = np.where(wrong, apart / allowed, 0).argmax()
-    text = (
-        f"is not the softmax of the cell's '{source}' in {wrong.sum()} of {wrong.size} values: "
-        f"it has {shares.flat[worst]:.3g} where that gives {due.flat[worst]:.3g}"
-    )
-    return Fault("inaccurate", text)
+    share, due = (s.flat[times.argmax()] for s in (first_rows(got[name]), _softmax(first_rows(got[source]))))
+    return Fault("inaccurate", f"has {share:.6g} where the softmax of the cell's '{source}' is {due:.6g}")
 
 
-def _slack(name: str, evidence: Evidence) -> float:
-    level = evidence.level_of(name)
-    return _TIMES_FLOOR * (level.arithmetic or level).floor
+def _softmax(rows: Array) -> Array:
+    powers = np.exp(rows - rows.max(1, keepdims=True))
+    return np.asarray(powers / powers.sum(1, keepdims=True))
 
 
-def _least(name: str, evidence: Evidence) -> float:
-    level = evidence.level_of(name)
-    level = level.arithmetic or level
-    return level.sigmoid if level.smallest > FP32.smallest else FP32.sigmoid
+def _smallest(arithmetic: Level) -> float:
+    return _SMALLEST_IN_FP16 if arithmetic.smallest > FP32.smallest else _SMALLEST_IN_FP32
 
 
-def _largest(scores: Array, axis: int) -> Array:
-    return np.asarray(np.abs(np.where(is_defined(scores), scores, 0)).max(axis, keepdims=True))
+def _largest(rows: Array) -> Array:
+    return np.asarray(np.abs(np.where(is_defined(rows), rows, 0)).max(1, keepdims=True))

@@ -62,7 +62,7 @@ class Evidence:
     def level_of(self, name: str) -> Level:
         """Quantizers loosen only what lies behind them."""
         spared = self.has_quantizers and name in self.traits and not self.traits[name].quantized
-        return self.level.arithmetic if spared and self.level.arithmetic else self.level
+        return self.level.between_steps if spared else self.level
 
     def self_calibrated(self, name: str) -> bool:
         return self.level_of(name).quantized and not self.has_quantizers

@@ -29,6 +29,11 @@ class Level:
         return self.arithmetic is not None
 
     @property
+    def between_steps(self) -> "Level":
+        """How the cell computes, apart from any quantizers."""
+        return self.arithmetic or self
+
+    @property
     def strict(self) -> "Level":
         """Lets only those steps flip that the cell's arithmetic can reach."""
         if self.arithmetic is None:

@@ -19,9 +19,8 @@ def wrong_total(name: str, got: Array, evidence: Evidence) -> Fault | None:
     # A runtime that quantizes by itself may quantize the probabilities.
     if exact is None or exact.shape != got.shape or evidence.self_calibrated(name):
         return None
-    arithmetic = level.arithmetic or level
     for axis in share_axes(name, evidence):
-        limit = max(_TIMES_FLOOR * arithmetic.floor, lost_in_sum(exact.shape[axis], level))
+        limit = max(_TIMES_FLOOR * level.between_steps.floor, lost_in_sum(exact.shape[axis], level))
         excess = _excess(got, axis)
         worst = float(excess.flat[np.abs(excess).argmax()])
         moves = (
@@ -43,7 +42,7 @@ def share_axes(name: str, evidence: Evidence) -> Iterator[int]:
 
 def lost_in_sum(count: int, level: Level) -> float:
     """Each value may be lost to a plain running sum, or be too small for the type."""
-    return count * max(_FP32_ROUNDING, (level.arithmetic or level).smallest)
+    return count * max(_FP32_ROUNDING, level.between_steps.smallest)
 
 
 def _are_shares(array: Array, axis: int, within: float) -> bool:
