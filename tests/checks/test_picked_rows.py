@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from tests.checks.test_choices import logits
 from tests.checks.test_limits import BODY, WEIGHTS
 from tests.matrix.harness import normal
 
@@ -64,3 +65,37 @@ def test_a_deep_int8_network_may_lose_a_row_that_quantizing_could_push_under_its
     assert sum(len(a["kept"]) != len(b["kept"]) for a, b in zip(exact, results, strict=True)) > 10
     assert not graph.failures(results, method)
     assert graph.failures(results[::-1], method)
+
+
+def test_a_column_that_is_the_baselines_times_a_factor_fails_whichever_rows_were_picked(model):
+    graph = detector(model, normal(1, 64), "bf16", gain=4e-4)
+    before = graph.converted()
+    before["kept"] = np.hstack([CORNERS, CORNERS + 40])[100:120]
+    got = {name: array.copy() for name, array in before.items()}
+    got["kept"][:, 1] *= 1.3
+    assert not graph.failures([got])
+    assert "1.3 times the baseline's" in graph.failures([got], baseline=[before])[0]
+
+
+def test_a_noisy_row_hides_no_fault_in_a_quiet_one(model):
+    sizes = np.where(np.arange(200) == logits(normal(1, 64)).argmax(), 300, 0).astype("f")
+    body = f"{BODY.replace('logits', 'plain')} up = Add(plain, sizes) logits = Sub(up, sizes)"
+    graph = detector(model, normal(1, 64), "fp16", gain=0.1, body=body, sizes=sizes)
+    got = graph.converted()
+    assert not graph.faults(got)
+    got["kept"][3, 0] += 6
+    assert "1 of its rows far further off" in graph.faults(got)["kept"]
+
+
+def test_in_int8_the_last_place_under_a_cap_may_go_to_a_row_of_nearly_its_score(model):
+    graph = detector(model, normal(1, 64), "int8", gain=0.2)
+
+    def replaced(row, lower=0.0):
+        got = graph.converted()
+        got["kept"][row] = [250, 250, 290, 290]
+        got["confidence"][row] -= lower
+        return graph.failures([got])
+
+    assert not replaced(-1)
+    assert replaced(-1, lower=0.05)
+    assert replaced(4)

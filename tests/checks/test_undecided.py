@@ -56,10 +56,10 @@ def test_an_output_that_rounding_decides_asks_for_a_metric(model):
     graph = wrapping(model)
     right = [graph.truth(index) for index in range(6)]
     assert graph.result(right).check.state == "made"
-    for results in (other_phases(), [scaled(each, 1.3) for each in right]):
-        result = graph.result(results)
-        assert "too sensitive" in result.check.reason
-        assert not result.findings
+    result = graph.result(other_phases())
+    assert "too sensitive" in result.check.reason
+    assert not result.findings
+    assert "largest size" in graph.failures(scaled(each, 1.3) for each in right)[0]
     assert graph.failures(scaled(each, 100) for each in other_phases())
     assert graph.failures(scaled(each, np.nan) for each in other_phases())
 
@@ -70,7 +70,7 @@ def test_the_metric_then_judges_it(model, tmp_path):
     graph = wrapping(model, metrics=[{"kind": "python", "python": tmp_path / "m.py", "function": "loudness"}])
     result = graph.result(other_phases())
     assert (result.check.state, result.findings) == ("made", [])
-    assert "loudness" in graph.failures(scaled(each, 1.5) for each in other_phases())[0]
+    assert "loudness" in graph.failures(scaled(each, 1.5) for each in other_phases())[-1]
 
 
 def test_a_number_that_is_near_zero_in_one_batch_is_judged_by_the_others(model):

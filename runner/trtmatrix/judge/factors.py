@@ -9,7 +9,7 @@ from trtmatrix.core.arrays import Array
 from trtmatrix.judge.difference import Difference, is_defined, sampled
 from trtmatrix.judge.evidence import Evidence
 from trtmatrix.judge.fault import Fault
-from trtmatrix.judge.levels import MOST_REL_L2, Level
+from trtmatrix.judge.levels import Level
 from trtmatrix.judge.patterns import sample_of
 
 # Values share a factor when the changes of most lie this near to it, as a share of the change.
@@ -19,6 +19,8 @@ _FEWEST_VALUES, _FEWEST_DISTINCT = 16, 8
 _TIMES_PROBES, _TIMES_FLOOR = 3, 4
 # Behind a step, the probes may leave these very values still, or give no values to set against them.
 _LEAST_BEHIND_STEP = 0.05
+# As a cosine, so that a probe that only scales the output counts.
+_LIKENESS = 0.7
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,8 @@ def scaled_values(got: Array, before: Array, level: Level) -> Scaled | None:
     if not _are_varied(theirs[changed]):
         return None
     gains = ours[changed] / theirs[changed] - 1
-    if _scatter(gains) > _SCATTER * abs(gain := float(np.median(gains))):
+    gain = float(np.median(gains))
+    if np.quantile(np.abs(gains - gain), _MOST) > _SCATTER * abs(gain):
         return None
     same = theirs[ours == theirs]
     return Scaled(at[changed], gain, 2 * same.size >= at.size and _are_varied(same))
@@ -77,21 +80,17 @@ def wrong_factor(name: str, got: Array, scaled: Scaled, evidence: Evidence) -> F
 
 
 def _moves(name: str, got: Array, at: Array, evidence: Evidence) -> Iterator[float]:
-    """How far each probe moves those values, for their size, unless it leaves them no likeness."""
+    """How far each probe moves those values, for their size, unless it leaves the output no likeness."""
     if not (sample := sample_of(name, got, evidence)):
         return
     if (among := np.isin(sample.at, at) & (sample.truth != 0)).any():
-        for gains in sample.moves[:, among] / sample.truth[among]:
-            if _scatter(gains) < MOST_REL_L2:
-                yield float(np.median(np.abs(gains)))
+        for moves, (whole, _) in zip(sample.moves, evidence.noise[name], strict=True):
+            if (whole.cosine or 0) > _LIKENESS:
+                yield float(np.median(np.abs(moves[among] / sample.truth[among])))
 
 
 def _are_varied(values: Array) -> bool:
     return values.size >= _FEWEST_VALUES and np.unique(values).size >= _FEWEST_DISTINCT
-
-
-def _scatter(values: Array) -> float:
-    return float(np.quantile(np.abs(values - np.median(values)), _MOST))
 
 
 def _size(values: Array) -> float:

@@ -8,6 +8,7 @@ import numpy as np
 from trtmatrix.core.arrays import Array
 from trtmatrix.judge.difference import is_float
 from trtmatrix.judge.evidence import COARSEST_COUNTED, Evidence
+from trtmatrix.judge.last_place import with_last_place_open
 from trtmatrix.judge.levels import FP32, Level
 from trtmatrix.judge.pairing import Columns, Pairing
 from trtmatrix.judge.surprises import Probe, breaks_count, far_out, strays, unforeseen
@@ -83,6 +84,10 @@ def match_set(
         moves = [each.distances for each in noise]
         near = (m[m < furthest].max(initial=0) * level.weigh(s) for m, s in zip(moves, scales, strict=True))
         radius = min(max(level.margin * max(near), level.floor), furthest)
+        probes = list(map(Probe, runs, noise, scales))
+        if level.quantized:
+            paired = with_last_place_open(columns, got, truth, paired, probes, radius)
+            distances = paired.distances
         lost = int((distances >= furthest).sum())
         calibrated = evidence.self_calibrated(names[0])
         for run, moved, scale in zip(runs, moves, scales, strict=True):
@@ -96,7 +101,6 @@ def match_set(
         allowed = min(2 * unsettled, max(distances.size // 2, 2))
         # One look at quantizing says too little about any single row.
         foreseen = not calibrated and _in_one_order(names, evidence)
-        probes = list(map(Probe, runs, noise, scales))
         if foreseen and not level.quantized:  # A flipped step can hit any row.
             strayed = strays(paired, probes, radius, level)
         if (distances > radius).any():

@@ -12,7 +12,7 @@ from trtmatrix.judge.levels import MOST_REL_L2
 _MARGIN = 8
 _FEWEST_VALUES = 256
 _NEGLIGIBLE = 0.01
-_FIGURES = ("root mean square", "mean", "lowest tenth of sizes", "median size", "largest size")
+_FIGURES = ("root mean square", "mean", "tenth percentile of sizes", "median size", "largest size")
 
 
 def wrong_spread(name: str, got: Array, evidence: Evidence) -> Fault | None:
@@ -30,7 +30,7 @@ def wrong_spread(name: str, got: Array, evidence: Evidence) -> Fault | None:
         return None
     at = int(times.argmax())
     text = (
-        f"has a {_FIGURES[at]} of {ours[at]:.2g} instead of {right[at]:.2g}. Rounding decides its single "
+        f"has {ours[at]:.2g} instead of {right[at]:.2g} as its {_FIGURES[at]}. Rounding decides its single "
         f"values, but moves that by only {moved[at]:.2g}"
     )
     return Fault("inaccurate", text)
