@@ -81,7 +81,7 @@ def _wrong_softmax(name: str, source: str, axis: int, got: Tensors, evidence: Ev
         due = _softmax(scores)
         apart = np.abs(np.log((np.abs(shares) + least) / (due + least))) * (np.abs(shares - due) > least)
         allowed = _TIMES_FLOOR * arithmetic.floor * (_largest(scores) + _LEAST_SCORE)
-        return np.nan_to_num(apart / (allowed + lost_in_sum(count, arithmetic)))
+        return np.asarray(np.nan_to_num(apart / (allowed + lost_in_sum(count, arithmetic))))
 
     if times_allowed(evidence.unrounded, FP32, _SMALLEST_IN_FP32).max() > 1:
         return None

@@ -25,7 +25,7 @@ def with_last_place_open(
     if not capped or theirs.shape[1] < _FEWEST_ROWS:
         return paired
     counted = [probe.outputs for probe in probes if probe.scale >= COARSEST_COUNTED]
-    for sample in np.flatnonzero(theirs[:, -1] > radius):
+    for sample in np.flatnonzero(theirs[:, -1] > radius).tolist():
         mine, right, *rounded = (_rows(columns, side, sample) for side in (got, truth, *counted))
         falling = (np.diff(right, axis=0) <= 0).all(0)
         reach = _TIMES_PROBES * np.abs(np.array([right, *rounded]) - right).max((0, 1))
