@@ -70,9 +70,9 @@ def wrong_factor(name: str, got: Array, scaled: Scaled, evidence: Evidence) -> F
     stepped = traits.stepwise or level.quantized or not moves
     limit = max(_TIMES_PROBES * max(moves, default=0), _TIMES_FLOOR * level.floor)
     right = truth.flat[scaled.at] if truth.shape == got.shape else sampled(truth)[1][0]
-    excess = np.log(_size(got.flat[scaled.at]) / _size(right))
-    mended = abs(excess) <= abs(excess - np.log(abs(1 + gain)))
-    if mended or abs(gain) <= max(limit, _LEAST_BEHIND_STEP * stepped):
+    excess = np.log(_size(got.flat[scaled.at])) - np.log(_size(right))
+    worse = abs(excess) > abs(excess - np.log(abs(1 + gain)))  # Else it mends the baseline.
+    if not (worse and abs(gain) > max(limit, _LEAST_BEHIND_STEP * stepped)):
         return None
     where = " in some values, and exactly the baseline's in most" if scaled.confined else ""
     text = f"is {1 + gain:.5g} times the baseline's{where}, which rounding does not do"
@@ -94,4 +94,5 @@ def _are_varied(values: Array) -> bool:
 
 
 def _size(values: Array) -> float:
-    return float(np.sqrt(np.square(values[is_defined(values)], dtype=np.float64).mean()))
+    squares = np.square(values[is_defined(values)], dtype=np.float64)
+    return float(np.sqrt(squares.sum() / squares.size))
