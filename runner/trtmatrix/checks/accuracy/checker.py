@@ -33,6 +33,8 @@ _ALL_WIDTHS = (*_FIRST_WIDTHS, 2, -1, -2, -3)
 _TIE_WIDTHS, _TIE_GAINS = (-2, -3, -4), (1.25, -1.25)
 # Flipped steps move a quantized network as far as those do. Only these show which rows it may still lose.
 _QUANTIZED_TIE_WIDTHS = (-5, -6, -7)
+# There each gain flips other steps, so a probe and its opposite may both miss a tie.
+_QUANTIZED_TIE_GAINS = (0.8, -0.8)
 _NOISE_SHIFTS = (1000.0, -1000.0)
 _AS_SET = {"selected": True, "stepwise": True, "scores": None, "ranks": None}
 
@@ -117,8 +119,8 @@ class OutputChecker:
                 runs = self._rounded_runs(
                     self.graph, batch.inputs, _ALL_WIDTHS if thorough else _FIRST_WIDTHS
                 )
-                for gain in _TIE_GAINS if thorough else ():
-                    runs += self._rounded_runs(self.graph, batch.inputs, self._tie_widths, gain)
+                for widths, gain in self._tie_probes if thorough else ():
+                    runs += self._rounded_runs(self.graph, batch.inputs, widths, gain)
                 unrounded = self._unrounded(self.graph, batch.inputs)
             if self.quantized:
                 runs.append(RoundedRun(unrounded | self._unrounded(self.quantized, batch.inputs)))
@@ -153,11 +155,13 @@ class OutputChecker:
         return found, evidence
 
     @property
-    def _tie_widths(self) -> tuple[int, ...]:
+    def _tie_probes(self) -> list[tuple[tuple[int, ...], float]]:
+        """Widths, and their gain."""
         outputs = self.traits.outputs.values()
         if self.level.quantized and any(output.selected for output in outputs):
-            return _TIE_WIDTHS + _QUANTIZED_TIE_WIDTHS
-        return _TIE_WIDTHS if any(output.stepwise for output in outputs) else ()
+            gains = _TIE_GAINS + _QUANTIZED_TIE_GAINS
+            return [(_TIE_WIDTHS + _QUANTIZED_TIE_WIDTHS, gain) for gain in gains]
+        return [(_TIE_WIDTHS, gain) for gain in _TIE_GAINS if any(output.stepwise for output in outputs)]
 
     def _rounded_runs(
         self, graph: Graph, inputs: Path, widths: tuple[int, ...], gain: float = 1
