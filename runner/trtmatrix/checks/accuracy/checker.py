@@ -159,7 +159,8 @@ class OutputChecker:
         """Widths, and their gain."""
         outputs = self.traits.outputs.values()
         if self.level.quantized and any(output.selected for output in outputs):
-            gains = _TIE_GAINS + _QUANTIZED_TIE_GAINS
+            # A runtime that calibrates by itself has other steps, which more probes do not find.
+            gains = _TIE_GAINS if self.quantized else _TIE_GAINS + _QUANTIZED_TIE_GAINS
             return [(_TIE_WIDTHS + _QUANTIZED_TIE_WIDTHS, gain) for gain in gains]
         return [(_TIE_WIDTHS, gain) for gain in _TIE_GAINS if any(output.stepwise for output in outputs)]
 
