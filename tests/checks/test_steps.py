@@ -66,6 +66,13 @@ def test_only_a_gpu_may_be_a_hundred_times_further_off_than_its_baseline(model, 
     assert bool(graph.failures([{"y": truth["y"] * 1.00005}], baseline=[truth])) == fails
 
 
+@pytest.mark.parametrize("method", ["graph", "flags"])
+def test_only_a_cell_that_tensorrt_calibrated_is_told_of_the_other_calibrator(model, method):
+    graph = network(model, "logits", "int8", rows=16, device="gpu")
+    (message,) = graph.failures([{"y": graph.truth()["y"].clip(-0.1, 0.1)}], method)
+    assert ("calibrator: minmax" in message) == (method == "flags")
+
+
 @pytest.mark.parametrize("device", ["cpu", "gpu"])
 class TestInt8:
     def test_a_wrong_scale(self, model, device):

@@ -19,6 +19,7 @@ from trtmatrix.worker import tensors
 # Relative L2 that quantizing may lose without a warning, and before the model is no longer the same model.
 _NOTABLE_LOSS, _RUINOUS_LOSS = 0.1, 0.7
 _FEWEST_VALUES = 8
+_CLIPPED = "The entropy calibrator can clip values that matter: try `build: {calibrator: minmax}`."
 
 
 class _Loss(NamedTuple):
@@ -53,6 +54,12 @@ def blame(cell: ReadyCell, expected: Expectation, index: int, name: str) -> str:
             return f"The {precision} graph is wrong even if computed exactly: the conversion lost this."
     if from_tensorflow and cell.graph and evidence.unrounded:
         return f"The ONNX graph matches {against}, so the stage that broke is {cell.id.environment}."
+    build = cell.plan.environment.build
+    calibrates = cell.plan.environment.backend == "tensorrt" and not (
+        cell.plan.file or build.calibration_cache
+    )
+    if calibrates and expected.checker.calibration and build.calibrator != "minmax":
+        return f"Judged against {against}. {_CLIPPED}"
     return f"Judged against {against}."
 
 
