@@ -5,8 +5,8 @@
 
 Each PYTHON has a TensorRT and Polygraphy. Each SITE is a folder that holds one TensorRT-RTX release (`pip
 install --target`). One that is named twice stands for two releases, which share nothing; Polygraphy's pass
-over it is made once and counted twice. The models come from examples/gpu/make_models.py. For TensorRT-RTX,
-Polygraphy is handed the FP16 graphs for free.
+over it is made once and counted twice. The models come from examples/gpu/make_models.py and gpu_models.py.
+For TensorRT-RTX, Polygraphy is handed the FP16 graphs for free.
 """
 
 import argparse
