@@ -33,7 +33,7 @@ def is_data_dependent(network: trt.INetworkDefinition) -> bool:
 
 def fixed_ranges(network: trt.INetworkDefinition) -> Ranges:
     """For a static network."""
-    return {tensor.name: [list(tensor.shape)] * 3 for tensor in inputs_of(network)}
+    return {tensor.name: [tensor.shape] * 3 for tensor in inputs_of(network)}
 
 
 def make_profile(
