@@ -82,6 +82,42 @@ def test_a_part_that_is_the_baselines_times_a_factor_fails(model, part):
     assert not graph.failures([before], baseline=[got])
 
 
+def test_a_step_in_the_backgrounds_score_may_scale_a_row_of_the_other_classes(model):
+    text = """g (float[200, 64] x) => (float[200, 99] p) { scores = Gemm(x, v, b) all = Softmax(scores)
+        p = Slice(all, start, end, axis) }"""
+    x, v, b = normal(200, 64), normal(64, 100, seed=2) / 8, normal(100, seed=3) / 10 + 12
+    b[-1] += 8
+    bounds = {"start": np.array([0]), "end": np.array([-1]), "axis": np.array([1])}
+    graph = model(text, {"v": v, "b": b} | bounds, {"x": x}, "fp16", device="gpu")
+
+    def in_fp16(array):
+        return array.astype("e").astype("f")
+
+    def outputs(scores):
+        powers = np.exp(in_fp16(scores))
+        return {"p": in_fp16(powers / powers.sum(1, keepdims=True))[:, :-1]}
+
+    scores = in_fp16(x) @ in_fp16(v) + in_fp16(b)
+    # These lie halfway between two FP16 numbers, so another order of adding may give either.
+    rows = np.flatnonzero(np.abs(scores - in_fp16(scores))[:, -1] > 0.4 / 64)
+    assert rows.size
+    for row in rows:
+        other = scores.copy()
+        other[row, -1] += (scores - in_fp16(scores))[row, -1] / 4
+        one, two = outputs(scores), outputs(other)
+        assert not graph.failures([one], baseline=[two]) + graph.failures([two], baseline=[one])
+
+
+def test_a_runtime_that_calibrates_may_quantize_the_scores_for_their_output_alone(model):
+    outputs, tail = "float[24, 200] scores, float[24, 200] p", "scores = Identity(logits) p = Softmax(logits)"
+    graph = headed(model, outputs, tail, normal(24, 64), 24, "int8", "gpu")
+    got = graph.truth()
+    step = np.abs(got["scores"]).max() / 127
+    assert not graph.failures([got | {"scores": np.round(got["scores"] / step) * step}], "flags")
+    got["p"][got["p"] < 1e-11] *= 2
+    assert "the softmax of the cell's 'scores'" in graph.failures([got], "flags")[0]
+
+
 def test_a_part_may_round_in_another_way_than_the_baselines(model):
     graph = classifier(model, "bf16", 30)
     before, got = graph.truth(), graph.truth()

@@ -16,8 +16,9 @@ _TIMES_FLOOR = 2
 _LEAST_SCORE = 4
 # Kernels may flush or clamp below the normal range of their type. FP32's `exp` ends a little above that.
 _SMALLEST_IN_FP16, _SMALLEST_IN_FP32 = 2.0**-14, 1e-30
-_INT8_STEP = 1 / 127
-_MOST_COMPARED = 1 << 17
+_INT8_STEP, _INT8_VALUES = 1 / 127, 256
+# The first few values tell most outputs from each other, such as the attention maps of all layers.
+_FIRST_COMPARED, _MOST_COMPARED = 1 << 10, 1 << 17
 
 
 def contradiction(name: str, got: Tensors, evidence: Evidence) -> Fault | None:
@@ -70,12 +71,12 @@ def _wrong_softmax(name: str, source: str, axis: int, got: Tensors, evidence: Ev
     """Compared as logarithms, in which the smallest probability is as exact as the largest."""
     level, count = evidence.level_of(name), got[name].shape[axis]
 
-    def first_rows(array: Array) -> Array:
-        values = np.moveaxis(array, axis, -1).flat[: max(_MOST_COMPARED // count, 1) * count]
+    def first_rows(array: Array, most: int = _MOST_COMPARED) -> Array:
+        values = np.moveaxis(array, axis, -1).flat[: max(most // count, 1) * count]
         return values.reshape(-1, count).astype(np.float64)
 
-    def times_allowed(outputs: Tensors, arithmetic: Level, smallest: float) -> Array:
-        shares, scores = first_rows(outputs[name]), first_rows(outputs[source])
+    def times_allowed(outputs: Tensors, arithmetic: Level, smallest: float, most: int = _MOST_COMPARED) -> Array:
+        shares, scores = first_rows(outputs[name], most), first_rows(outputs[source], most)
         # A share that is too small for FP16 was computed neither in that nor in INT8.
         least = np.where((shares > 0) & (shares < FP16.smallest / count), _SMALLEST_IN_FP32, smallest)
         due = _softmax(scores)
@@ -83,8 +84,11 @@ def _wrong_softmax(name: str, source: str, axis: int, got: Tensors, evidence: Ev
         allowed = _TIMES_FLOOR * arithmetic.floor * (_largest(scores) + _LEAST_SCORE)
         return np.asarray(np.nan_to_num(apart / (allowed + lost_in_sum(count, arithmetic))))
 
-    if times_allowed(evidence.unrounded, FP32, _SMALLEST_IN_FP32).max() > 1:
-        return None
+    for most in (_FIRST_COMPARED, _MOST_COMPARED):
+        if times_allowed(evidence.unrounded, FP32, _SMALLEST_IN_FP32, most).max() > 1:
+            return None
+    if evidence.self_calibrated(name) and np.unique(first_rows(got[source])).size <= _INT8_VALUES:
+        return None  # It may have read the scores before it quantized them for the output.
     held_to = level.between_steps, 1 if evidence.self_calibrated(name) else _smallest(level.between_steps)
     times = times_allowed(got, *held_to)
     # A graph may reach the same values in a way that rounding moves further.

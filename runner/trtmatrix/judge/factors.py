@@ -9,7 +9,7 @@ from trtmatrix.core.arrays import Array
 from trtmatrix.judge.difference import Difference, is_defined, sampled
 from trtmatrix.judge.evidence import Evidence
 from trtmatrix.judge.fault import Fault
-from trtmatrix.judge.levels import Level
+from trtmatrix.judge.levels import FP32, Level
 from trtmatrix.judge.patterns import sample_of
 
 # Values share a factor when the changes of most lie this near to it, as a share of the change.
@@ -21,6 +21,7 @@ _TIMES_PROBES, _TIMES_FLOOR = 3, 4
 _LEAST_BEHIND_STEP = 0.05
 # As a cosine, so that a probe that only scales the output counts.
 _LIKENESS = 0.7
+_FEWEST_IN_ROW, _NEARLY_WHOLE = 4, 0.99
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,10 @@ def scaled_values(got: Array, before: Array, level: Level) -> Scaled | None:
     if np.quantile(np.abs(gains - gain), _MOST) > _SCATTER * abs(gain):
         return None
     same = theirs[ours == theirs]
-    return Scaled(at[changed], gain, 2 * same.size >= at.size and _are_varied(same))
+    confined = 2 * same.size >= at.size and _are_varied(same)
+    if confined and level.floor > FP32.floor and _in_partial_rows(before, at[changed]):
+        return None  # One step in a score that is left out scales the row, and the probes may all miss it.
+    return Scaled(at[changed], gain, confined)
 
 
 @np.errstate(all="ignore")
@@ -87,6 +91,13 @@ def _moves(name: str, got: Array, at: Array, evidence: Evidence) -> Iterator[flo
         for moves, (whole, _) in zip(sample.moves, evidence.noise[name], strict=True):
             if (whole.cosine or 0) > _LIKENESS:
                 yield float(np.median(np.abs(moves[among] / sample.truth[among])))
+
+
+def _in_partial_rows(array: Array, at: Array) -> bool:
+    """Whether they fill rows of probabilities that leave some out, such as the background's."""
+    rows = array.reshape(-1, array.shape[-1])[np.unique(at // array.shape[-1])]
+    several = at.size >= _FEWEST_IN_ROW * len(rows)
+    return bool(several and rows.min() >= 0 and rows.sum(1, np.float64).max() < _NEARLY_WHOLE)
 
 
 def _are_varied(values: Array) -> bool:
