@@ -108,6 +108,17 @@ def test_a_step_in_the_backgrounds_score_may_scale_a_row_of_the_other_classes(mo
         assert not graph.failures([one], baseline=[two]) + graph.failures([two], baseline=[one])
 
 
+@pytest.mark.parametrize("gated", [True, False])
+def test_only_a_computed_gate_may_scale_a_row(model, gated):
+    tail = f"""up = Add(logits, c) down = Sub(up, c) best = ReduceMax<axes = [1]>(logits) gate = Sigmoid(best)
+        y = Mul(down, {"gate" if gated else "weights"})"""
+    numbers = {"c": np.float32(100), "weights": np.ones(200, "f")}
+    graph = headed(model, "float[24, 200] y", tail, normal(24, 64), 24, "fp16", "gpu", **numbers)
+    before, got = graph.converted(), graph.converted()
+    got["y"][5] *= 1.021
+    assert bool(graph.failures([got], baseline=[before])) != gated
+
+
 def test_a_runtime_that_calibrates_may_quantize_the_scores_for_their_output_alone(model):
     outputs, tail = "float[24, 200] scores, float[24, 200] p", "scores = Identity(logits) p = Softmax(logits)"
     graph = headed(model, outputs, tail, normal(24, 64), 24, "int8", "gpu")

@@ -39,6 +39,8 @@ class OutputTraits(BaseModel):
     """A comparison or rounding of data lies upstream, so the smallest error can make a large step."""
     saturating: bool = False
     """It ends in a sigmoid, whose kernels promise an absolute error and not a relative one."""
+    gated: bool = False
+    """It ends in a product of two computed tensors, so one rounded value may scale many."""
     random: bool = False
     """A random operator lies upstream."""
     sampled: bool = False

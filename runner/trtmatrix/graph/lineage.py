@@ -115,6 +115,10 @@ def _trace_output(output: ir.Value, on_data: Callable[[ir.Node], list[ir.Value]]
         quantized=any(node.op_type in QUANTIZES for node in upstream),
         stepwise=bool(steps),
         saturating=any(node.op_type == "Sigmoid" for node, _ in ends),
+        gated=any(
+            node.op_type == "Mul" and all(map(_is_computed, node.inputs)) and len(on_data(node)) == 2
+            for node, _ in _upstream(output, MOVES_DATA.__contains__)
+        ),
         random=any(map(_is_random, upstream)),
         sampled=any(_is_random(node) and node.op_type not in NOISES for node in upstream),
         structural=not any(map(_is_fed, (output, *(value for node in upstream for value in node.inputs)))),
@@ -180,6 +184,10 @@ def _bodies(node: ir.Node) -> list[ir.Graph]:
 def _is_weight(value: ir.Value) -> bool:
     tensor = ir.convenience.get_const_tensor(value)
     return tensor is not None and tensor.size >= _FEWEST_WEIGHTS and may_be_float(value)
+
+
+def _is_computed(value: ir.Value | None) -> bool:
+    return value is not None and may_be_float(value) and constant(value) is None
 
 
 def _is_fed(value: ir.Value | None) -> bool:

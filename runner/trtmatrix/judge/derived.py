@@ -75,7 +75,9 @@ def _wrong_softmax(name: str, source: str, axis: int, got: Tensors, evidence: Ev
         values = np.moveaxis(array, axis, -1).flat[: max(most // count, 1) * count]
         return values.reshape(-1, count).astype(np.float64)
 
-    def times_allowed(outputs: Tensors, arithmetic: Level, smallest: float, most: int = _MOST_COMPARED) -> Array:
+    def times_allowed(
+        outputs: Tensors, arithmetic: Level, smallest: float, most: int = _MOST_COMPARED
+    ) -> Array:
         shares, scores = first_rows(outputs[name], most), first_rows(outputs[source], most)
         # A share that is too small for FP16 was computed neither in that nor in INT8.
         least = np.where((shares > 0) & (shares < FP16.smallest / count), _SMALLEST_IN_FP32, smallest)

@@ -71,6 +71,8 @@ def wrong_factor(name: str, got: Array, scaled: Scaled, evidence: Evidence) -> F
     if not evidence.rounded or (not scaled.confined and (moves or traits.selected)):
         return None  # The other rules know how far a whole output may move.
     level = evidence.level_of(name)
+    if scaled.confined and traits.gated and level.floor > FP32.floor:
+        return None  # The probes may all miss the gate's step.
     stepped = traits.stepwise or level.quantized or not moves
     limit = max(_TIMES_PROBES * max(moves, default=0), _TIMES_FLOOR * level.floor)
     right = truth.flat[scaled.at] if truth.shape == got.shape else sampled(truth)[1][0]
