@@ -66,10 +66,8 @@ def retrain(file: Path) -> None:
 
 def polygraphy(folder: Path, settings: Settings, release: str) -> float:
     """Seconds for one release's cells. It keeps nothing, so every pass takes as long."""
-    materials, environment = (
-        Materials(settings, Cache(folder / "cache"), print),
-        settings.environments[release],
-    )
+    materials = Materials(settings, Cache(folder / "cache"), print)
+    environment = settings.environments[release]
     rtx, total = environment.backend == "tensorrt-rtx", 0.0
     command = environment.python or sys.executable, Path(__file__).with_name("polygraphy_cell.py")
     env = environment.env | {

@@ -1,8 +1,7 @@
-import subprocess
-
 import onnx
 import pytest
 
+from tests.disks import small_disk
 from tests.worker.trt import models
 from trtmatrix.cli.init import command
 from trtmatrix.config.loading import load_settings
@@ -62,15 +61,11 @@ def test_mistakes(init, flags, cause):
 
 def test_a_full_disk_leaves_no_matrix_in_the_way(init, tmp_path):
     (full := tmp_path / "full").mkdir()
-    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=4k", "tmpfs", full]).returncode:
-        pytest.skip("mounting a tmpfs is not permitted")
-    try:
+    with small_disk(full, "4k"):
         (full / "other").write_bytes(bytes(4096))
         with pytest.raises(InputError, match="No space"):
             command("model.onnx", out=full / "matrix.yaml")
         assert [file.name for file in full.iterdir()] == ["other"]
-    finally:
-        subprocess.run(["umount", full], check=True)
 
 
 def test_an_unknown_flag_is_named_without_its_value(init, tmp_path, monkeypatch):

@@ -7,6 +7,7 @@ import subprocess
 import psutil
 import pytest
 
+from tests.disks import small_disk
 from tests.matrix.harness import (
     HOST,
     eventually,
@@ -190,12 +191,8 @@ def test_two_runs_at_once_share_one_cache(tmp_path, cache):
 @pytest.mark.parametrize("size", ["64k", "200k", "320k"])
 def test_a_full_disk_is_undecided_and_the_run_resumes_once_there_is_room(tmp_path, cache, size):
     cache.root.mkdir()
-    if subprocess.run(["mount", "-t", "tmpfs", "-o", f"size={size}", "tmpfs", cache.root]).returncode:
-        pytest.skip("this container may not mount")
-    try:
+    with small_disk(cache.root, size):
         model, environments = small_network(tmp_path, rows=64), {"old": HOST, "new": HOST}
         assert run(tmp_path, cache, model, environments).code == 3
         subprocess.run(["mount", "-o", "remount,size=64m", cache.root], check=True)
         assert run(tmp_path, cache, model, environments, "--resume").code == 0
-    finally:
-        subprocess.run(["umount", "--lazy", cache.root], check=True)

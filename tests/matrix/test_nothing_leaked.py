@@ -1,10 +1,10 @@
 """The user's data and variables stay with the user, and errors say what went wrong."""
 
 import os
-import subprocess
 
 import pytest
 
+from tests.disks import small_disk
 from tests.matrix.harness import HOST, planted, run, small_network, upgrade
 
 SECRETS = {
@@ -77,11 +77,7 @@ def test_errors_keep_their_reason_however_long_and_whatever_their_bytes(tmp_path
 def test_a_full_disk_is_named(tmp_path, cache, disk, size, inputs):
     (full := cache.root if disk == "cache" else tmp_path / disk).mkdir()
     (tmp_path / "data.py").write_text("import numpy\ndef items(): return numpy.ones((999, 64), 'f')")
-    if subprocess.run(["mount", "-t", "tmpfs", "-o", f"size={size}", "tmpfs", full]).returncode:
-        pytest.skip("this container may not mount")
-    try:
+    with small_disk(full, size):
         outcome = run(tmp_path, cache, small_network(tmp_path) | {"inputs": inputs}, {"only": HOST})
-    finally:
-        subprocess.run(["umount", "--lazy", full], check=True)
     assert outcome.code == 3
     assert f"The disk is full: cannot write {full}" in outcome.output

@@ -151,9 +151,8 @@ def comparison(latency: Latency | None) -> str:
     """For example "+15.0% (slower)". Without a gate there is no verdict to give."""
     if latency is None or latency.ratio is None:
         return ""
-    judged = latency.allowance is not None and latency.verdict
-    said: str = judged or "not judged"
-    if judged == "same" and latency.allowance and not 0.95 <= latency.ratio <= 1.05:
+    said: str = (latency.allowance is not None and latency.verdict) or "not judged"
+    if said == "same" and latency.allowance and not 0.95 <= latency.ratio <= 1.05:
         said = f"within {percent(latency.allowance)}"
     return f"{change(latency.ratio)} ({said})"
 

@@ -1,6 +1,7 @@
 """An output that is made from another must follow from the cell's values of that one, however noisy."""
 
 import numpy as np
+from scipy.special import softmax
 
 from trtmatrix.core.arrays import Array
 from trtmatrix.judge.difference import is_defined, is_float
@@ -81,7 +82,7 @@ def _wrong_softmax(name: str, source: str, axis: int, got: Tensors, evidence: Ev
         shares, scores = first_rows(outputs[name], most), first_rows(outputs[source], most)
         # A share that is too small for FP16 was computed neither in that nor in INT8.
         least = np.where((shares > 0) & (shares < FP16.smallest / count), _SMALLEST_IN_FP32, smallest)
-        due = _softmax(scores)
+        due = softmax(scores, 1)
         apart = np.abs(np.log((np.abs(shares) + least) / (due + least))) * (np.abs(shares - due) > least)
         allowed = _TIMES_FLOOR * arithmetic.floor * (_largest(scores) + _LEAST_SCORE)
         return np.asarray(np.nan_to_num(apart / (allowed + lost_in_sum(count, arithmetic))))
@@ -98,13 +99,10 @@ def _wrong_softmax(name: str, source: str, axis: int, got: Tensors, evidence: Ev
     moves = (level.margin * level.weigh(r.scale) * times_allowed(r.outputs, *held_to).max() for r in runs)
     if not (times.max() > 1 and all(times.max() > move for move in moves)):
         return None
-    share, due = (s.flat[times.argmax()] for s in (first_rows(got[name]), _softmax(first_rows(got[source]))))
+    share, due = (
+        s.flat[times.argmax()] for s in (first_rows(got[name]), softmax(first_rows(got[source]), 1))
+    )
     return Fault("inaccurate", f"has {share:.6g} where the softmax of the cell's '{source}' is {due:.6g}")
-
-
-def _softmax(rows: Array) -> Array:
-    powers = np.exp(rows - rows.max(1, keepdims=True))
-    return np.asarray(powers / powers.sum(1, keepdims=True))
 
 
 def _smallest(arithmetic: Level) -> float:

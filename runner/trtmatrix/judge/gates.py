@@ -46,13 +46,10 @@ class _Test(NamedTuple):
     @property
     def is_precise(self) -> bool:
         unit, distance = self.allowance or 0.05, abs(math.log(self.ratio.value / (1 + self.allowance)))
+        most = _PRECISE * unit
         # A round is far cheaper than the build that would come next.
-        enough = (
-            _PRECISE * unit / 2
-            if self.ratio.luck
-            else np.clip(distance, _MOST_PRECISE * unit, _PRECISE * unit)
-        )
-        return self.ratio.rounds >= FEWEST_ROUNDS and bool(self.ratio.noise <= enough)
+        enough = most / 2 if self.ratio.luck else min(max(distance, _MOST_PRECISE * unit), most)
+        return self.ratio.rounds >= FEWEST_ROUNDS and self.ratio.noise <= enough
 
 
 @dataclass(frozen=True)

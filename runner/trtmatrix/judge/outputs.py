@@ -46,7 +46,7 @@ def assess(got: Tensors, evidence: Evidence) -> Assessment:
             fault = _non_finite(got[name], truth) or fault
         if not fault:
             excuse = None if name in sets else sensitivity.decides(name, got[name], evidence)
-        if excuse and not (fault and fault.kind != "inaccurate"):
+        if excuse and (not fault or fault.kind == "inaccurate"):
             fault = wrong_spread(name, got[name], evidence)
         if fault:
             found.faults[name] = fault

@@ -3,7 +3,7 @@
 import shutil
 import tempfile
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -126,19 +126,18 @@ class BuildQueue:
             else:  # The precisions of a model have most kernels in common, so each starts from the last.
                 order.family = timings, cell.id.model, cell.id.shape
                 order.lead.enter_context(self._leads.setdefault(order.family, threading.Lock()))
-        is_awaited = partial(self._is_awaited, order)
         caches: dict[str, Path] = {}
         try:
             with self._room(order, alone):
                 caches = history.timing_caches(timings) if timings else {}
-                cost = _build_into(entry, order, list(caches.values()), is_awaited)
+                cost = self._build_into(entry, order, list(caches.values()))
         except FailureError as error:
             # Only a builder that had the device to itself, and no times but its own, can be blamed.
             cause = error.failure.cause
             if not (cause == "memory" or (caches and cause in ("error", "crash"))):
                 raise
             with self._room(order, alone or cause == "memory"):
-                cost = _build_into(entry, order, [], is_awaited)
+                cost = self._build_into(entry, order, [])
         saved = history.gpu_seconds(timings) if timings and caches else 0
         Note(
             cell=label(cell.plan),
@@ -168,32 +167,29 @@ class BuildQueue:
             with self._board.doing(order.cell.id, "building again" if order.first else "building"):
                 yield
 
-
-def _build_into(
-    entry: Path, order: _Order, timing_caches: list[Path], is_awaited: Callable[[], bool]
-) -> Cost:
-    """A later build that equals the first byte for byte is not kept, nor compiled for the GPU again."""
-    cell = order.cell
-    cell.scratch.mkdir(parents=True, exist_ok=True)
-    busy: Use = "timing" if order.timed else "idle"
-    with (
-        tempfile.TemporaryDirectory(dir=cell.scratch) as scratch,
-        cell.runner() as runner,
-        GpuTurns(cell.environment.device, order.lead.close, is_awaited) as turns,
-    ):
-        (written := Path(scratch, "build")).mkdir()
-        order.turns = turns
-        if order.timed:
-            runner.take_turns(turns.change)
-        turns.change(busy)
-        record = runner.build(replace(cell.job, timing_caches=list(map(str, timing_caches))), written)
-        record = record.replace(seconds=min(record.seconds, turns.so_far.seconds))
-        (entry / "digest").write_text(content := content_digest(written))
-        if content != order.first:
-            turns.change(busy)  # TF-TRT and ONNX Runtime may go on building in their first run.
-            runner.load(cell.job, written)
-            runner.run(cell.sample, Path(scratch, "outputs"))
-            runner.keep_compiled(written)
-            shutil.move(written, entry)
-        (entry / "build.json").write_text(record.model_dump_json())
-        return turns.so_far
+    def _build_into(self, entry: Path, order: _Order, timing_caches: list[Path]) -> Cost:
+        """A later build that equals the first byte for byte is not kept, nor compiled for the GPU again."""
+        cell = order.cell
+        cell.scratch.mkdir(parents=True, exist_ok=True)
+        busy: Use = "timing" if order.timed else "idle"
+        with (
+            tempfile.TemporaryDirectory(dir=cell.scratch) as scratch,
+            cell.runner() as runner,
+            GpuTurns(cell.environment.device, order.lead.close, partial(self._is_awaited, order)) as turns,
+        ):
+            (written := Path(scratch, "build")).mkdir()
+            order.turns = turns
+            if order.timed:
+                runner.take_turns(turns.change)
+            turns.change(busy)
+            record = runner.build(replace(cell.job, timing_caches=list(map(str, timing_caches))), written)
+            record = record.replace(seconds=min(record.seconds, turns.so_far.seconds))
+            (entry / "digest").write_text(content := content_digest(written))
+            if content != order.first:
+                turns.change(busy)  # TF-TRT and ONNX Runtime may go on building in their first run.
+                runner.load(cell.job, written)
+                runner.run(cell.sample, Path(scratch, "outputs"))
+                runner.keep_compiled(written)
+                shutil.move(written, entry)
+            (entry / "build.json").write_text(record.model_dump_json())
+            return turns.so_far

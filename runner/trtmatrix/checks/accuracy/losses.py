@@ -55,10 +55,8 @@ def blame(cell: ReadyCell, expected: Expectation, index: int, name: str) -> str:
     if from_tensorflow and cell.graph and evidence.unrounded:
         return f"The ONNX graph matches {against}, so the stage that broke is {cell.id.environment}."
     build = cell.plan.environment.build
-    calibrates = cell.plan.environment.backend == "tensorrt" and not (
-        cell.plan.file or build.calibration_cache
-    )
-    if calibrates and expected.checker.calibration and build.calibrator != "minmax":
+    by_entropy = build.calibrator != "minmax" and not build.calibration_cache
+    if expected.checker.calibration and cell.plan.environment.backend == "tensorrt" and by_entropy:
         return f"Judged against {against}. {_CLIPPED}"
     return f"Judged against {against}."
 

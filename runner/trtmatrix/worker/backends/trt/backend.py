@@ -21,7 +21,7 @@ class TensorRTBackend(Backend):
             # TensorRT-RTX picks its kernels by rule, and compiles them when an engine is loaded.
             "builds": "untimed" if release.rtx else "timed",
             # TensorRT-RTX 1.4 and 1.5 go on using TF32 after its flag is cleared. TensorRT obeys the flag,
-            # and refuses an engine that was built under another value of the variable.
+            # and checks when it runs an engine that the variable is as it was at the build.
             "env": {"fp32": WITHOUT_TF32} if release.rtx else {},
         }
 
