@@ -10,6 +10,10 @@ from urllib.parse import quote, unquote
 
 import numpy as np
 
+from .ast_lock import parse_in_turns
+
+parse_in_turns()  # Here, since the host and every worker import this module.
+
 Tensors = Dict[str, "np.ndarray[Any, Any]"]
 
 # Output buffers are filled with these bytes before a run. As a float the first is a NaN that no
