@@ -51,6 +51,7 @@ def test_a_lone_near_tie_may_fall_either_way(model, head):
     assert not own.failures({"y": result(healthy[i])} for i in flipped)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rows", [8, 256], ids=["few", "thousands"])
 def test_nonzero_may_find_a_few_more_or_fewer(model, rows):
     tail = "over = Greater(logits, k) y = NonZero(over)"

@@ -27,6 +27,7 @@ def network(model, head, precision, rows=2, batches=1, **more):
     return model(text, WEIGHTS, {"x": normal(rows * batches, 64, seed=3)}, precision, **more)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("precision", ["fp16", "bf16"])
 @pytest.mark.parametrize("head", HEADS)
 def test_healthy_rounding_passes(model, head, precision):

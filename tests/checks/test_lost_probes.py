@@ -26,6 +26,7 @@ def losing(widths):
     return fewer
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("precision", ["fp32", "fp16", "int8"])
 def test_losing_probes_never_makes_a_pass(model, precision):
     graphs = cache(lambda head: network(model, head, precision, rows=4))

@@ -212,6 +212,7 @@ def test_a_mistake_that_shows_on_a_node_is_bad_input(tmp_path, cache, cluster):
     assert "no node 'nothing'" in outcome.output
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("address", "code", "message"),
     [("127.0.0.1:{}", 3, "No Ray cluster answers"), ("ray://127.0.0.1:{}", 2, "HOST:PORT")],

@@ -94,6 +94,7 @@ def test_the_repeat_command_survives_a_shell(tmp_path):
     assert shlex.split(html.unescape(shown)) == expected
 
 
+@pytest.mark.slow
 def test_a_thousand_failing_cells_stay_under_ten_megabytes(tmp_path):
     results = samples.large(1000)
     changes = [LayerChange(change="slower", nodes=["n" * 60] * 9)] * 600
