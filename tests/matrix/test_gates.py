@@ -39,10 +39,12 @@ def test_latency_that_is_off_takes_one_round(tmp_path, cache):
     cell = outcome.cell("new")
     assert (cell["latency"]["rounds"], cell["determinism"]["processes"]["runs"]) == (1, 2)
     assert {check["state"] for check in cell["checks"]} == {"made"}
+    assert "measuring memory" not in outcome.output
 
 
 STEADY = "time.sleep(0.002)\n"
-GROWS = "if call < 600: globals().setdefault('kept', []).append(np.ones(1 << 17))"
+# Fresh pages take time, so a leak slows the calls that would show it.
+LEAKS = "if call < 200: time.sleep(0.01); globals().setdefault('kept', []).append(np.ones(1 << 18))"
 
 
 @pytest.mark.parametrize(
@@ -54,10 +56,11 @@ GROWS = "if call < 600: globals().setdefault('kept', []).append(np.ones(1 << 17)
             "with globals().setdefault('lock', threading.Lock()): time.sleep(0.002)",
             "slower",
         ),
-        ({"memory": "200MB"}, GROWS, "more-memory"),
+        ({"memory": "300MB"}, LEAKS, "more-memory"),
+        ({}, LEAKS, "more-memory"),
         ({}, "if not call: np.ones(1 << 26)", "more-memory"),
     ],
-    ids=["stalls", "a lock", "growth", "a peak by default"],
+    ids=["stalls", "a lock", "a leak", "a leak by default", "a peak by default"],
 )
 def test_a_planted_fault_fails_its_gate_alone(tmp_path, cache, gates, fault, kind):
     faulty = fault if "lock" in fault else STEADY + fault

@@ -133,6 +133,9 @@ class ModelRunner:
     def exercise(self, batches: Sequence[Path], calls: int) -> int:
         return int(self._call("exercise", batches=batches, calls=calls))
 
+    def growth(self, inputs: Path, calls: int) -> int:
+        return int(self._call("growth", inputs=inputs, calls=calls))
+
     def peak_bytes(self) -> int:
         return int(self._call("peak_bytes"))
 

@@ -118,6 +118,13 @@ class Requests:
             self._context.run(self._feed(batches[0]))
         return self.peak_bytes()
 
+    def growth(self, inputs: str, calls: int) -> int:
+        """The resident bytes that this many more calls add."""
+        before = _resident_bytes()
+        for _ in range(calls):
+            self._context.run(self._feed(inputs))
+        return _resident_bytes() - before
+
     def peak_bytes(self) -> int:
         return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
 
@@ -166,6 +173,10 @@ def main(backend: str, descriptor: str, spawner: str) -> None:
                 traceback.print_exc()
             reply = _refusal(error)
         send(reply)
+
+
+def _resident_bytes() -> int:
+    return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize()
 
 
 def _end_with(parent: int) -> None:

@@ -48,6 +48,8 @@ class TimedCell:
     """Whether its processes make enough calls for a p99."""
     unmeasurable: dict[str, str] = field(default_factory=dict)
     """Why, by the name of a gate or series."""
+    grows: bool = False
+    """Whether calls still added to its memory at the glance, which then proves nothing."""
     unsteady: int = 0
     """Readings of its memory that were thrown away."""
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from trtmatrix.checks.timing.cell import GLANCE, Series, TimedCell
+from trtmatrix.checks.timing.cell import GLANCE, MEMORY, Series, TimedCell
 from trtmatrix.config.gates import WIDE, Budget, Limit
 from trtmatrix.config.settings import TENSORFLOW_BACKENDS
 from trtmatrix.core.check_result import CheckResult, made, missed, not_applicable
@@ -70,7 +70,8 @@ class Gate:
 
     def comparison(self) -> Comparison:
         sides = self.sides
-        if self.name == "memory" and self.limit in (WIDE, None) and not self.cell.series[sides[0][1]]:
+        in_full = self.cell.series[MEMORY] or (self.cell.grows and self.is_judged)
+        if self.name == "memory" and self.limit in (WIDE, None) and not in_full:
             sides = [(cell, GLANCE) for cell, _ in sides]
         ours, theirs = self._side(*sides[0]), self._side(*sides[-1])
         return Comparison(ours, theirs, self.limit if self.is_judged else None, self.among, self.name)

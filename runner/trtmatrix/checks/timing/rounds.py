@@ -7,7 +7,7 @@ from contextlib import ExitStack, suppress
 from trtmatrix.checks.checked import CheckedCell
 from trtmatrix.checks.execution import repeat
 from trtmatrix.checks.precision import check_precision
-from trtmatrix.checks.timing.alone import energy
+from trtmatrix.checks.timing.alone import energy, grows
 from trtmatrix.checks.timing.cell import GLANCE, Series, TimedCell, Wanted
 from trtmatrix.checks.timing.turns import FEWEST_TAIL_CALLS, LoadedModel, Slices, time_in_turns
 from trtmatrix.config.gates import WIDE
@@ -141,9 +141,12 @@ def _inspect(context: RunContext, cell: TimedCell, runner: ModelRunner, has_one_
     plan, held = cell.checked.ready.plan, 0
 
     def finish() -> None:
-        with suppress(FailureError):
+        try:
             runner.pin(sorted(os.sched_getaffinity(0)))
-        cell.precision = check_precision(context, cell.checked, runner)
+            cell.grows = plan.gates.memory == WIDE and cell.baseline is not None and grows(cell, runner)
+            cell.precision = check_precision(context, cell.checked, runner)
+        except FailureError as error:
+            cell.drop(error.failure)
         runner.close()
 
     if cell.device.gpu and has_one_context and plan.gates.memory == WIDE:
