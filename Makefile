@@ -4,8 +4,8 @@ PYTHON ?= python3
 PYTEST_ARGS ?= -n 2 --dist loadfile
 
 BIN := .venv/bin
-PYTHONS := >=3.11,<3.15
-SUITS := import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 15))
+VERSION := $(shell cat .python-version)
+SUITS := import sys; sys.exit(not sys.version.startswith("$(VERSION)."))
 # uv does not read pip's index and certificate settings by itself.
 UV := $(PYTHON) -I runner/trtmatrix/launch/indexes.py .bootstrap/bin/uv
 GET_UV := pip install -qq --disable-pip-version-check uv
@@ -50,7 +50,7 @@ sample: .venv/.dev
 		echo "$(PYTHON) has neither pip nor venv. Install python3-pip, python3-venv or uv." >&2; exit 3; \
 	fi
 
-# A .venv whose Python is gone or out of range is made again. It may be the user's, so it is only moved.
+# A .venv whose Python is gone or of another version is made again. It may be the user's, so it is only moved.
 ifneq ($(shell $(BIN)/python -c '$(SUITS)' 2>/dev/null && echo yes),yes)
 .PHONY: .venv/pyvenv.cfg
 endif
@@ -59,12 +59,12 @@ endif
 .venv/pyvenv.cfg: | .bootstrap/bin/uv
 	@if [ -f $@ ]; then \
 		old=$$(mktemp -d .venv-old.XXXX) && mv -T .venv $$old && \
-		echo "trtmatrix needs Python $(PYTHONS), which .venv lacks. Moved it to $$old"; \
+		echo "trtmatrix needs Python $(VERSION), which .venv lacks. Moved it to $$old"; \
 	fi
 	@$(UV) venv --quiet --no-project --allow-existing .venv --python \
-		"$$($(PYTHON) -c '$(SUITS)' && command -v $(PYTHON) || echo '$(PYTHONS)')" || { \
-		echo "trtmatrix needs Python $(PYTHONS), and none was found or could be downloaded." \
-			"Install one, and name it: make PYTHON=python3.12" >&2; exit 3; }
+		"$$($(PYTHON) -c '$(SUITS)' && command -v $(PYTHON) || echo '$(VERSION)')" || { \
+		echo "trtmatrix needs Python $(VERSION), and none was found or could be downloaded." \
+			"Install one, and name it: make PYTHON=python$(VERSION)" >&2; exit 3; }
 
 .venv/.product: pyproject.toml .venv/pyvenv.cfg | .bootstrap/bin/uv
 	@echo "Installing trtmatrix into .venv"

@@ -1,16 +1,13 @@
 """A GPU matrix from an empty cache, unchanged, and after retraining, beside a Polygraphy script.
 
-    python -m benchmarks.gpu_matrix tensorrt PYTHON...
-    python -m benchmarks.gpu_matrix tensorrt-rtx SITE...
+    python -m benchmarks.gpu_matrix {tensorrt,tensorrt-rtx} PYTHON...
 
-Each PYTHON has a TensorRT and Polygraphy. Each SITE is a folder that holds one TensorRT-RTX release (`pip
-install --target`). One that is named twice stands for two releases, which share nothing; Polygraphy's pass
-over it is made once and counted twice. The models come from examples/gpu/make_models.py and gpu_models.py.
-For TensorRT-RTX, Polygraphy is handed the FP16 graphs for free.
+Each PYTHON has one release and Polygraphy. One that is named twice stands for two releases, which share
+nothing; Polygraphy's pass over it is made once and counted twice. The models come from
+examples/gpu/make_models.py and gpu_models.py. For TensorRT-RTX, Polygraphy is handed the FP16 graphs.
 """
 
 import argparse
-import os
 import shutil
 import sys
 import tempfile
@@ -38,10 +35,7 @@ PRECISIONS = {"tensorrt": ["fp32", "tf32", "fp16"], "tensorrt-rtx": ["tf32", "fp
 def write_matrix(folder: Path, backend: str, releases: list[str], names: list[str]) -> Path:
     def environment(number: int, release: str) -> dict[str, object]:
         env = {"CUDA_CACHE_PATH": str(folder / f"kernels-{number}")}  # CUDA keeps compiled kernels too.
-        if backend == "tensorrt":
-            return {"backend": backend, "python": release, "env": env}
-        site = os.pathsep.join(filter(None, [release, os.environ.get("PYTHONPATH")]))
-        return {"backend": backend, "env": env | {"PYTHONPATH": site}}
+        return {"backend": backend, "python": release, "env": env}
 
     for name in names:
         shutil.copytree(MODELS / name, folder / name)
@@ -69,7 +63,7 @@ def polygraphy(folder: Path, settings: Settings, release: str) -> float:
     materials = Materials(settings, Cache(folder / "cache"), print)
     environment = settings.environments[release]
     rtx, total = environment.backend == "tensorrt-rtx", 0.0
-    command = environment.python or sys.executable, Path(__file__).with_name("polygraphy_cell.py")
+    command = environment.python, Path(__file__).with_name("polygraphy_cell.py")
     env = environment.env | {
         "POLYGRAPHY_USE_TENSORRT_RTX": str(int(rtx)),
         "CUDA_CACHE_PATH": str(folder / f"their-kernels-{release}"),

@@ -59,7 +59,7 @@ def trials(context: RunContext, model: str, cell: str) -> Iterator[Trial]:
     def judged(results: list[Tensors], baseline: CheckedCell) -> tuple[str, str, bool]:
         candidate = checked(new, results)
         verdict = _verdict(candidate.adding(check_against_baseline(candidate, baseline)))
-        return *verdict, not all(map(_polygraphy_passes, results, reference))
+        return *verdict, not all(map(_polygraphy_passes, results, reference, strict=True))
 
     for before, after in product(runs, repeat=2):
         yield Trial(

@@ -22,7 +22,7 @@ class Run:
     def verdict(self) -> Verdict:
         return self.results.verdict
 
-    def frame(self) -> "pd.DataFrame":
+    def frame(self) -> pd.DataFrame:
         """One row for each cell, with the columns of results.csv."""
         from trtmatrix.report.table import frame
 

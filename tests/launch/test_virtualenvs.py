@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.launch.helpers import evaluate, ready, write_wheel
+from tests.worker.environments import python_for
 from trtmatrix.config.settings import Environment
 from trtmatrix.core.errors import UnavailableError
 from trtmatrix.launch.indexes import uv_variables
@@ -16,7 +17,6 @@ def version(launcher, module, work):
     return evaluate(launcher, f"load({module!r}).__version__", work)
 
 
-@pytest.mark.skipif(sys.version_info >= (3, 12), reason="this release needs a Python that may not be here")
 def test_a_real_old_onnxruntime_gets_a_numpy_that_it_can_load(shared_cache, work):
     launcher = ready(shared_cache, packages=["onnxruntime==1.16.3"])
     assert version(launcher, "onnxruntime", work) == "1.16.3"
@@ -127,6 +127,16 @@ def test_a_python_is_chosen_that_has_wheels(index, cache, work):
         assert "could not get Python 3.10" in str(error)
     else:
         assert evaluate(launcher, "sys.version_info[:2]", work) == [3, 10]
+
+
+def test_a_python_that_is_installed_comes_before_one_to_download(index, cache, work, monkeypatch, tmp_path):
+    for minor in 10, 12:
+        index.publish("runtime", "1.0", tag=f"cp3{minor}-none-any")
+    (tmp_path / "python3.10").symlink_to(python_for("3.10"))
+    monkeypatch.setenv("UV_PYTHON_SEARCH_PATH", str(tmp_path))
+    monkeypatch.setenv("UV_PYTHON_INSTALL_DIR", str(tmp_path / "none"))
+    monkeypatch.setenv("UV_PYTHON_DOWNLOADS", "never")
+    assert evaluate(ready(cache, packages=["runtime==1.0"]), "sys.version_info[:2]", work) == [3, 10]
 
 
 def test_a_named_python_is_not_swapped_for_another(index, cache):

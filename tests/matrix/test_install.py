@@ -32,7 +32,7 @@ def clone(tmp_path):
     folder = tmp_path / "clone"
     for name in ("runner", "images"):
         shutil.copytree(CHECKOUT / name, folder / name, symlinks=True)
-    for name in ("Makefile", "pyproject.toml", "README.md"):
+    for name in ("Makefile", "pyproject.toml", "README.md", ".python-version"):
         shutil.copy(CHECKOUT / name, folder)
     write_matrix(folder, small_network(folder), {"cpu": HOST})
     return folder
@@ -125,13 +125,13 @@ def test_make_matrix_gets_a_python_that_suits(old_debian, downloads, clone, path
 def test_make_matrix_names_the_cure_where_no_python_can_be_had(old_debian, downloads, clone):
     done = make_matrix(old_debian, clone, downloads, "empty.json")
     assert done.returncode != 0
-    assert f"needs Python {PROJECT['project']['requires-python']}, and none was found" in done.stderr
+    assert "needs Python 3.14, and none was found" in done.stderr
 
 
 @big
 def test_the_lowest_allowed_versions_pass_the_quick_tests_and_whole_runs(tmp_path):
     python, pins = tmp_path / "bin/python", tmp_path / "pins.txt"
-    run_uv("make a virtualenv", "venv", "--no-project", "--python", python_for("3.11"), tmp_path)
+    run_uv("make a virtualenv", "venv", "--no-project", "--python", sys.executable, tmp_path)
     install = ["pip", "install", "--python", python]
     run_uv("install the lowest", *install, "--resolution=lowest-direct", "--editable", f"{CHECKOUT}[ray]")
     pins.write_text(run_uv("list them", "pip", "freeze", "--python", python, "--exclude-editable"))

@@ -113,6 +113,18 @@ def test_a_generator_runs_every_time(cache, make, tmp_path):
         dataset(cache, make(), inputs=Function(python=tmp_path / "gen.py", function="broken"))
 
 
+def test_a_generator_may_load_in_child_processes_as_a_data_loader_does(cache, make, tmp_path):
+    (tmp_path / "gen.py").write_text(
+        "import multiprocessing, numpy as np\n"
+        "def rows():\n"
+        "    queue = multiprocessing.Queue()\n"
+        "    multiprocessing.Process(target=lambda: queue.put(np.full(3, 7))).start()\n"
+        "    yield {'x': queue.get()}\n"
+    )
+    data = dataset(cache, make("1,3"), inputs=Function(python=tmp_path / "gen.py", function="rows"))
+    assert real_rows(data, "inputs", "x").tolist() == [[7, 7, 7]]
+
+
 def test_a_large_archive_is_streamed(cache, make, npz):
     path, inputs = make("N,65536"), npz(x=np.broadcast_to(np.float32(1), (512, 65536)))
     tracemalloc.start()

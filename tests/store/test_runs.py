@@ -144,7 +144,7 @@ def is_within(stored, loaded):
     if isinstance(stored, dict):
         return all(key in loaded and is_within(value, loaded[key]) for key, value in stored.items())
     if isinstance(stored, list):
-        return len(stored) == len(loaded) and all(map(is_within, stored, loaded))
+        return len(stored) == len(loaded) and all(map(is_within, stored, loaded, strict=True))
     return stored == loaded
 
 

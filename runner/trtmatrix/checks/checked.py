@@ -45,11 +45,11 @@ class CheckedCell:
     def accuracy(self) -> CheckResult:
         return next(result for result in self.results if result.check.name == "accuracy")
 
-    def judged(self, accuracy: CheckResult) -> "CheckedCell":
+    def judged(self, accuracy: CheckResult) -> CheckedCell:
         """With this in place of its accuracy check."""
         return replace(
             self, results=tuple(accuracy if each is self.accuracy else each for each in self.results)
         )
 
-    def adding(self, *results: CheckResult) -> "CheckedCell":
+    def adding(self, *results: CheckResult) -> CheckedCell:
         return replace(self, results=(*self.results, *results))

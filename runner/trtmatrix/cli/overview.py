@@ -4,7 +4,6 @@ import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
-from typing import TypeVar
 
 from trtmatrix.config.paths import is_tensorflow
 from trtmatrix.config.plan import CellPlan, baseline_of, plan_cells
@@ -21,8 +20,6 @@ from trtmatrix.launch.provision import source_of
 from trtmatrix.launch.survey import Outlook, Survey
 from trtmatrix.runtime.build_history import BuildHistory, seconds_for
 from trtmatrix.store.cache import Cache
-
-T = TypeVar("T")
 
 _CELLS_LISTED = 60
 _CACHE_GB = 10
@@ -97,7 +94,7 @@ def _types_in(path: str) -> set[str]:
 
     try:
         return newer_types(onnx.load(path, load_external_data=False))
-    except (OSError, DecodeError):
+    except OSError, DecodeError:
         return set()
 
 
@@ -187,10 +184,10 @@ def _labelled(obstacle: Obstacle) -> str:
     return f"{'problem' if obstacle.risk is Risk.CERTAIN else 'warning'}: {obstacle.text}"
 
 
-def _each(items: Iterable[T]) -> list[T]:
+def _each[T](items: Iterable[T]) -> list[T]:
     return list(dict.fromkeys(items))
 
 
 def _columns(rows: Sequence[Sequence[str]]) -> list[str]:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    return ["  " + "  ".join(map(str.ljust, row, widths, strict=True)).rstrip() for row in rows]

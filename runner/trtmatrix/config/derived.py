@@ -45,7 +45,7 @@ def reveal(tree: Any, origin: Callable[[], Any], place: Place = ()) -> None:
             try:
                 for part in (*place, key):
                     found = found[part]
-            except (LookupError, TypeError):
+            except LookupError, TypeError:
                 message = f"The file under `{ORIGIN}` has no value here. Write one in place of `{HIDDEN}`."
                 raise UnreadableError(tree.lines[key], message) from None
             tree[key] = found

@@ -48,7 +48,7 @@ def _limit(example: str, amount: Callable[[str], float], *, is_floor: bool = Fal
         else:
             try:
                 return Budget(amount=amount(text))
-            except (ValueError, KeyError):
+            except ValueError, KeyError:
                 raise ValueError(f"`{typed}` is no limit for this gate. {advice}") from None
         if share < 0 or (is_floor and share >= 1):
             raise ValueError(

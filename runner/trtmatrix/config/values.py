@@ -25,7 +25,7 @@ from trtmatrix.config.section import suggest
 
 MAX_ELEMENTS = 2**31 - 1
 
-T = TypeVar("T")
+T = TypeVar("T")  # pydantic would publish a `type` statement as a definition in the schema.
 
 NUMBER = r"(\d+\.?\d*|\.\d+)"
 _SECONDS = {
@@ -163,7 +163,7 @@ def _command(text: str) -> list[str]:
     return words
 
 
-def _distinct(items: tuple[T, ...]) -> tuple[T, ...]:
+def _distinct[Item](items: tuple[Item, ...]) -> tuple[Item, ...]:
     if not items:
         raise ValueError("The list is empty. Name at least one, or remove it.")
     return tuple(dict.fromkeys(items))

@@ -38,6 +38,6 @@ class DiskFullError(OSError):
 class FailureError(Exception):
     """One cell cannot go on. The others do."""
 
-    def __init__(self, failure: "Failure") -> None:
+    def __init__(self, failure: Failure) -> None:
         super().__init__(failure.text)
         self.failure = failure

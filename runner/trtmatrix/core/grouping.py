@@ -1,12 +1,8 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from typing import TypeVar
-
-K = TypeVar("K")
-V = TypeVar("V")
 
 
-def grouped(items: Iterable[V], key: Callable[[V], K]) -> dict[K, list[V]]:
+def grouped[V, K](items: Iterable[V], key: Callable[[V], K]) -> dict[K, list[V]]:
     groups = defaultdict(list)
     for item in items:
         groups[key(item)].append(item)

@@ -1,7 +1,7 @@
 """Finds each cell's baseline among the others."""
 
 from collections.abc import Callable, Iterable
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 from trtmatrix.core.cells import CellId
 
@@ -14,10 +14,7 @@ class _Cell(Protocol):
     def baseline(self) -> str | None: ...
 
 
-Cell = TypeVar("Cell", bound=_Cell)
-
-
-def baseline_finder(cells: Iterable[Cell]) -> Callable[[Cell], Cell | None]:
+def baseline_finder[Cell: _Cell](cells: Iterable[Cell]) -> Callable[[Cell], Cell | None]:
     """Cells that were measured on different targets are never a pair."""
 
     def key(cell: Cell, environment: str | None) -> object:

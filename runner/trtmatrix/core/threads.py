@@ -7,14 +7,10 @@ from concurrent.futures import Future
 from contextlib import contextmanager
 from functools import wraps
 from itertools import count
-from typing import Any, TypeVar, cast
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-Method = TypeVar("Method", bound=Callable[..., Any])
+from typing import Any, cast
 
 
-def once(method: Method) -> Method:
+def once[Method: Callable[..., Any]](method: Method) -> Method:
     """Remembers a method's result, or its exception, for each argument. Later callers wait for the first."""
     guard = threading.Lock()
 
@@ -30,14 +26,16 @@ def once(method: Method) -> Method:
     return cast(Method, remembered)
 
 
-def in_background(work: Callable[[], Result]) -> Future[Result]:
+def in_background[Result](work: Callable[[], Result]) -> Future[Result]:
     """On a daemon thread, so that an interrupted run does not wait for a pull or a conversion."""
     future: Future[Result] = Future()
     threading.Thread(target=_settle, args=(future, work), daemon=True).start()
     return future
 
 
-def side_by_side(work: Callable[[Item], Result], items: Iterable[Item], most: int = 64) -> list[Result]:
+def side_by_side[Item, Result](
+    work: Callable[[Item], Result], items: Iterable[Item], most: int = 64
+) -> list[Result]:
     """Like `map`. The first error is raised once the items that were under way have ended."""
     pending = list(enumerate(items))[::-1]
     results: dict[int, Result] = {}
@@ -61,7 +59,7 @@ def side_by_side(work: Callable[[Item], Result], items: Iterable[Item], most: in
     return [results[index] for index in sorted(results)]
 
 
-def _settle(future: Future[Result], work: Callable[[], Result]) -> None:
+def _settle[Result](future: Future[Result], work: Callable[[], Result]) -> None:
     try:
         future.set_result(work())
     except BaseException as error:

@@ -84,7 +84,7 @@ class _Search(ABC):
         try:
             if any(self._checker.judge(batch, self._run(nodes, batch))[0] for batch in self._batches):
                 return False
-        except (FailureError, ConversionError):
+        except FailureError, ConversionError:
             return False
         self.best = nodes
         return True

@@ -21,7 +21,7 @@ class Placement:
     @classmethod
     def of(
         cls, labels: Mapping[str, str], environments: Sequence[Environment], nodes: Sequence[Node]
-    ) -> "Placement":
+    ) -> Placement:
         """One GPU. A part that needs none is timed on processors, so it takes a whole node's."""
         resources = [node["Resources"] for node in cls(labels, 0, 0).among(nodes)]
         has_gpu = any(offered.get("GPU") for offered in resources)

@@ -64,7 +64,7 @@ def infer_types(model: ir.Model, *, shapes: bool = False) -> None:
     """Fills in the types, and on request the shapes, that ONNX can work out. The rest stay unknown."""
     try:
         inferred = onnx.shape_inference.infer_shapes(_skeleton(model), data_prop=shapes)
-    except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError):
+    except onnx.shape_inference.InferenceError, onnx.checker.ValidationError:
         return
     pending = [(model.graph, inferred.graph)]
     for graph, proto in pending:

@@ -21,7 +21,7 @@ class Level:
     """An absolute error that is never a fault, since the type cannot resolve less."""
     sigmoid: float = 2.4e-7
     """The absolute error of this precision's sigmoid kernels."""
-    arithmetic: "Level | None" = None
+    arithmetic: Level | None = None
     """For a quantized level: how the cell computes between its quantizers."""
 
     @property
@@ -29,12 +29,12 @@ class Level:
         return self.arithmetic is not None
 
     @property
-    def between_steps(self) -> "Level":
+    def between_steps(self) -> Level:
         """How the cell computes, apart from any quantizers."""
         return self.arithmetic or self
 
     @property
-    def strict(self) -> "Level":
+    def strict(self) -> Level:
         """Lets only those steps flip that the cell's arithmetic can reach."""
         if self.arithmetic is None:
             return self

@@ -24,7 +24,7 @@ class Score:
     total: float = 0
     count: float = 0
 
-    def __add__(self, other: "Score") -> "Score":
+    def __add__(self, other: Score) -> Score:
         return Score(self.total + other.total, self.count + other.count)
 
     @property

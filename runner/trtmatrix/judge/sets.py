@@ -76,7 +76,7 @@ def match_set(
     try:
         noise = [columns.pair(run, evidence.unrounded | extra) for run in runs]
         paired = columns.pair(got, truth)
-    except (ValueError, IndexError):  # The shapes do not fit together.
+    except ValueError, IndexError:  # The shapes do not fit together.
         return None
     distances, scales = paired.distances, [run.scale for run in evidence.rounded]
     unsettled, unexplained, shifted, wrong_count, strayed = 0, 0, {}, False, 0
@@ -84,7 +84,7 @@ def match_set(
         moves = [each.distances for each in noise]
         near = (m[m < furthest].max(initial=0) * level.weigh(s) for m, s in zip(moves, scales, strict=True))
         radius = min(max(level.margin * max(near), level.floor), furthest)
-        probes = list(map(Probe, runs, noise, scales))
+        probes = list(map(Probe, runs, noise, scales, strict=True))
         if level.quantized:
             paired = with_last_place_open(columns, got, truth, paired, probes, radius)
             distances = paired.distances

@@ -29,10 +29,10 @@ def binds(mounts: Mounts, cache: Path) -> list[Mount]:
 
 def _linked_from(folder: Path, skipped: Path) -> Iterator[Path]:
     """What the links below `folder` lead to outside it, as in a snapshot of the Hugging Face cache."""
-    for parent, folders, files in os.walk(folder):
-        if Path(parent).is_relative_to(skipped):
+    for parent, folders, files in folder.walk():
+        if parent.is_relative_to(skipped):
             folders.clear()
             continue
-        for link in (Path(parent, name) for name in (*folders, *files)):
+        for link in (parent / name for name in files):
             if link.is_symlink() and link.exists() and not link.resolve().is_relative_to(folder):
                 yield Path(os.path.normpath(link.parent / link.readlink()))

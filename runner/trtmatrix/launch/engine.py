@@ -58,7 +58,7 @@ class Engine:
     cdi_devices: frozenset[str]
 
     @classmethod
-    def find(cls) -> "Engine":
+    def find(cls) -> Engine:
         client = connect()
         with explained("ask Docker about itself", {}):
             info, version = client.info(), client.version()

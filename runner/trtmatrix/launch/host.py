@@ -115,7 +115,7 @@ def power_mode(gpu: Gpu) -> str | None:
     return f"{milliwatts / 1000:.0f} W limit" if milliwatts else None
 
 
-def describe_host(gpu: Gpu | None) -> "Host":
+def describe_host(gpu: Gpu | None) -> Host:
     from trtmatrix.core.results import Host  # Slow to import, and `plan` does not need it.
 
     return Host(

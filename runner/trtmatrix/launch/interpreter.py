@@ -41,6 +41,13 @@ def find_interpreter(python: str) -> str:
     raise UnavailableError(f"`python: {python}` is not an executable on this host")
 
 
+def installed_versions() -> set[str]:
+    listed = run_uv(
+        "list the Pythons", "python", "list", "cpython", "--only-installed", "--output-format=json"
+    )
+    return {"{major}.{minor}".format_map(each["version_parts"]) for each in json.loads(listed)}
+
+
 def inspect(python: str, env: Mapping[str, str]) -> Interpreter:
     try:
         done = subprocess.run(
@@ -55,7 +62,7 @@ def inspect(python: str, env: Mapping[str, str]) -> Interpreter:
         raise UnavailableError(f"{python} does not start: {reason}") from None
     try:
         interpreter = Interpreter(*json.loads(done.stdout.splitlines()[-1]))
-    except (IndexError, TypeError, ValueError):
+    except IndexError, TypeError, ValueError:
         raise UnavailableError(with_output(f"{python} is not a working Python", done.stderr, env)) from None
     check_python(interpreter.version, python)
     return interpreter

@@ -31,7 +31,7 @@ _FINAL = {
 def ensure_image(engine: Engine, name: str, progress: Progress) -> Image:
     try:
         return engine.client.images.get(name)
-    except (ImageNotFound, NotFound):
+    except ImageNotFound, NotFound:
         for obstacle in disk_obstacles(images=1) if name.startswith(REGISTRY) else ():
             progress(f"warning: {obstacle.text}")
     for pause in (*_PAUSES_S, None):

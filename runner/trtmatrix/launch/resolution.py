@@ -96,7 +96,7 @@ def remembered(
     with locked(folder):
         try:
             last = Resolution.model_validate_json(file.read_bytes())
-        except (OSError, ValueError):
+        except OSError, ValueError:
             last = None
         if last and not _unpinned(packages):
             return last

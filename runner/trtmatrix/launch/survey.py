@@ -93,7 +93,7 @@ class Survey:
         )
 
     @cached_property
-    def engine(self) -> "Engine | UnavailableError":
+    def engine(self) -> Engine | UnavailableError:
         from trtmatrix.launch.engine import Engine  # Slow to import.
 
         try:

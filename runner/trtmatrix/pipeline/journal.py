@@ -3,14 +3,12 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Generic, Protocol, TypeVar
+from typing import Protocol
 
 from pydantic import BaseModel
 
 from trtmatrix.core.results import Check, Failure
 from trtmatrix.store.files import write_atomically
-
-Entry = TypeVar("Entry", bound=BaseModel)
 
 
 class _Checked(Protocol):
@@ -22,7 +20,7 @@ class _Checked(Protocol):
 
 
 @dataclass(frozen=True)
-class Journal(Generic[Entry]):
+class Journal[Entry: BaseModel]:
     path: Path
     kind: type[Entry]
 
@@ -31,7 +29,7 @@ class Journal(Generic[Entry]):
         try:
             stored, _, entry = self.path.read_text().partition("\n")
             return self.kind.model_validate_json(entry) if stored == key else None
-        except (OSError, ValueError):
+        except OSError, ValueError:
             return None
 
     def keep(self, key: str, entry: Entry, cells: Iterable[_Checked]) -> None:

@@ -31,7 +31,7 @@ def rows(results: Results) -> list[dict[str, Any]]:
     return [_row(cell, runtimes.get((cell.target, cell.environment))) for cell in results.cells]
 
 
-def frame(results: Results) -> "pandas.DataFrame":
+def frame(results: Results) -> pandas.DataFrame:
     import pandas
 
     return pandas.DataFrame(rows(results), columns=list(COLUMNS))

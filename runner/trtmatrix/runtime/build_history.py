@@ -46,7 +46,7 @@ class Note(Record):
         (entry / _NOTE).write_text(self.model_dump_json())
 
     @classmethod
-    def of(cls, entry: Path) -> "Note":
+    def of(cls, entry: Path) -> Note:
         return cls.model_validate_json((entry / _NOTE).read_bytes())
 
 

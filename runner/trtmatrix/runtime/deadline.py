@@ -14,7 +14,7 @@ class Deadline:
     """On the clock of `time.monotonic`."""
 
     @classmethod
-    def after(cls, seconds: float) -> "Deadline":
+    def after(cls, seconds: float) -> Deadline:
         return cls(time.monotonic() + seconds)
 
     @contextmanager

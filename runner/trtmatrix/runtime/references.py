@@ -49,13 +49,13 @@ class References:
     deadline: Deadline | None = None
 
     @classmethod
-    def of(cls, environments: Environments, cache: Cache, scratch: Path) -> "References":
+    def of(cls, environments: Environments, cache: Cache, scratch: Path) -> References:
         def runtime(name: str) -> ReferenceRuntime:
             return ReferenceRuntime(lambda: environments.start(f"({name})", *_ENVIRONMENTS[name]), scratch)
 
         return cls({name: runtime(name) for name in _ENVIRONMENTS}, cache)
 
-    def within(self, folder: Path, deadline: Deadline | None) -> "References":
+    def within(self, folder: Path, deadline: Deadline | None) -> References:
         """With the same workers, and keeping what they make out of the user's cache."""
         return replace(self, cache=Cache(folder), deadline=deadline)
 

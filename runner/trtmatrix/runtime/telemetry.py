@@ -181,7 +181,7 @@ def _foreign_name(pid: int) -> str | None:
         command = process.cmdline()
         ours = any(argument.endswith("boot.py") for argument in command)
         return process.name() if command and not ours else None
-    except (OSError, psutil.Error):
+    except OSError, psutil.Error:
         return None
 
 

@@ -42,7 +42,7 @@ class Cache:
     root: Path
 
     @classmethod
-    def default(cls) -> "Cache":
+    def default(cls) -> Cache:
         shared = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "trtmatrix"
         return cls(Path(os.environ.get("TRTMATRIX_CACHE") or shared).expanduser().resolve())
 
@@ -71,7 +71,7 @@ class Cache:
             if any(_stamp(folder / name) != stamp for name, stamp in stamps.items()):
                 return None
             os.utime(folder / MANIFEST)  # Retention drops the entries that were used longest ago.
-        except (OSError, ValueError):
+        except OSError, ValueError:
             return None
         return folder
 

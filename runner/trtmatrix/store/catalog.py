@@ -92,7 +92,7 @@ def matrix_name(matrix: str, reports: Path) -> str:
     project = reports.absolute().parent.resolve()
     try:
         path = (project / matrix).resolve()
-    except (ValueError, RuntimeError):  # No path at all, or a loop of links.
+    except ValueError, RuntimeError:  # No path at all, or a loop of links.
         return matrix
     return str(path.relative_to(project) if path.is_relative_to(project) else path)
 

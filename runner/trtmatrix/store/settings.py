@@ -82,5 +82,5 @@ def _pointer(folder: Path) -> tuple[Path, str, str | None] | None:
     try:
         pointer = json.loads((folder / _FILE).read_bytes())
         return Path(pointer["matrix"]), pointer["copy"], pointer.get("of")
-    except (OSError, ValueError, KeyError, TypeError):
+    except OSError, ValueError, KeyError, TypeError:
         return None

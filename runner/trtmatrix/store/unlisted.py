@@ -24,5 +24,5 @@ def unlisted_outputs(results: Path) -> list[Path]:
             for file in (results.parent / folder).glob(pattern)
             if file.is_file() and file.stat().st_mtime_ns <= saved
         ]
-    except (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError):
+    except OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError:
         return []  # What cannot be told apart from the user's files stays.

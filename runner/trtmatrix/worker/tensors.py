@@ -12,7 +12,7 @@ import numpy as np
 
 from .ast_lock import parse_in_turns
 
-parse_in_turns()  # Here, since the host and every worker import this module.
+parse_in_turns()  # Here, since every worker imports this module.
 
 Tensors = Dict[str, "np.ndarray[Any, Any]"]
 

@@ -55,7 +55,7 @@ class Stub:
         lines = []
         for parameters, result in signatures:
             parts = re.split(r"(?:^|, )(\w+): ", parameters)[1:]
-            listed = [f"{key}=..." if " = " in rest else key for key, rest in zip(parts[::2], parts[1::2])]  # noqa: B905
+            listed = [f"{key}=..." if " = " in rest else key for key, rest in zip(parts[::2], parts[1::2])]
             listed = [re.sub(r"^(in|from|lambda)\b", r"\1_", parameter) for parameter in listed]
             # Python, unlike pybind11, allows no required parameter after an optional one.
             optional = next((index for index, each in enumerate(listed) if "=" in each), len(listed))

@@ -104,7 +104,7 @@ def _widen(looks: Looks, evidence: Evidence, errors: Differences) -> None:
         if error and not looks.faults:
             limits = replace(limits, mean_rel=max(limits.mean_rel, 2 * error.mean_rel))
         known = limits if looks.faults else looks.limits.get(name, limits)
-        looks.limits[name] = Limits(*map(max, vars(limits).values(), vars(known).values()))
+        looks.limits[name] = Limits(*map(max, vars(limits).values(), vars(known).values(), strict=True))
 
 
 def _doubt(errors: Differences, limits: dict[str, Limits], stepwise: set[str]) -> tuple[_Doubt, float]:

@@ -32,7 +32,7 @@ class Expectation:
     def quantized(self) -> bool:
         return self.checker.source is not self.original.source
 
-    def overruled(self, truth: Mapping[Path, Path], against: str, nodes: Sequence[str]) -> "Expectation":
+    def overruled(self, truth: Mapping[Path, Path], against: str, nodes: Sequence[str]) -> Expectation:
         """With other outputs as the truth that the runtime answers to."""
         checker = replace(self.checker, source=_Given(truth))
         if self.quantized:

@@ -1,13 +1,11 @@
 """Finds a small part of a sequence that still has some property, asking as few times as it can."""
 
 from collections.abc import Callable
-from typing import TypeVar
 
-Item = TypeVar("Item")
-Holds = Callable[[tuple[Item, ...]], bool]
+type Holds[Item] = Callable[[tuple[Item, ...]], bool]
 
 
-def halve(items: tuple[Item, ...], holds: Holds[Item]) -> tuple[Item, ...]:
+def halve[Item](items: tuple[Item, ...], holds: Holds[Item]) -> tuple[Item, ...]:
     """Bets on a single cause: where the first half lacks it, the second is not asked until the end."""
     proven = guess = items
     while len(guess) > 1:
@@ -17,7 +15,7 @@ def halve(items: tuple[Item, ...], holds: Holds[Item]) -> tuple[Item, ...]:
     return guess if guess == proven or holds(guess) else proven
 
 
-def thin_out(items: tuple[Item, ...], holds: Holds[Item]) -> tuple[Item, ...]:
+def thin_out[Item](items: tuple[Item, ...], holds: Holds[Item]) -> tuple[Item, ...]:
     """Drops ever smaller runs, down to single items, so it also keeps causes that lie far apart."""
     size = len(items)
     while size > 1:

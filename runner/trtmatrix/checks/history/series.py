@@ -134,7 +134,7 @@ def read_history(runs: Sequence[StoredRun]) -> tuple[History, set[Path]]:
         try:
             text = (run.folder / RESULTS).read_bytes()
             measurements = Measurements.model_validate_json(text)
-        except (OSError, ValueError):
+        except OSError, ValueError:
             damaged.add(run.folder)
             continue
         read += len(text)

@@ -34,7 +34,7 @@ class Gate:
         return self.is_judged and self.name in self.cell.checked.ready.plan.required
 
     @property
-    def against_baseline(self) -> "Gate":
+    def against_baseline(self) -> Gate:
         return replace(self, limit=None) if self._is_budget else self
 
     @property

@@ -1,6 +1,5 @@
 """The releases between two environments: the tags of an image, or the versions of a package."""
 
-import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -14,10 +13,9 @@ from trtmatrix.core.log import Progress
 from trtmatrix.launch.catalogue import image_for, tags_between
 from trtmatrix.launch.installer import NoSolutionError, run_uv
 from trtmatrix.launch.resolution import named
+from trtmatrix.launch.virtualenv import PYTHONS
 
 _RUNTIMES = ("tensorrt", "nvidia-tensorrt", "onnxruntime", "tensorflow")
-# Oldest first. Together they see the releases that have left the first behind, or not reached the last.
-_PYTHONS = ("3.8", f"{sys.version_info.major}.{sys.version_info.minor}", "3.14")
 _LOWEST = ("--resolution=lowest", "--prerelease=disallow")
 
 
@@ -82,7 +80,11 @@ def _version(requirement: Requirement, options: Sequence[str]) -> Version:
     for clause in requirement.specifier:
         if clause.operator == "==" and "*" not in clause.version:
             return Version(clause.version)
-    return max(_ask(f"{requirement.name}{requirement.specifier}", options, _PYTHONS[1]))
+    wanted = f"{requirement.name}{requirement.specifier}"
+    for python in PYTHONS[:-1]:
+        with suppress(NoSolutionError):
+            return max(_ask(wanted, options, python))
+    return max(_ask(wanted, options, PYTHONS[-1]))
 
 
 def _published(name: str, low: Version, high: Version, options: Sequence[str]) -> list[Version]:
@@ -96,7 +98,7 @@ def _published(name: str, low: Version, high: Version, options: Sequence[str]) -
             return True
         return False
 
-    for python in _PYTHONS:
+    for python in sorted(PYTHONS, key=Version):  # Each sees only the releases that have wheels for it.
         while next_one(python):
             while next_one(python, "--offline"):  # From the page that it has just fetched.
                 pass

@@ -30,7 +30,7 @@ class When:
     """Empty for every day."""
 
     @classmethod
-    def parse(cls, at: str, days: str | None) -> "When":
+    def parse(cls, at: str, days: str | None) -> When:
         clock = re.fullmatch(r"([01]?\d|2[0-3]):([0-5]\d)", at.strip())
         if not clock:
             raise InputError(f"--at {at} is not a time of day. Write it like 02:30 or 23:00.")
@@ -59,7 +59,7 @@ class ScheduledRun:
                 )
 
     @classmethod
-    def here(cls, matrix: Path) -> "ScheduledRun":
+    def here(cls, matrix: Path) -> ScheduledRun:
         """`trtmatrix run MATRIX` as it would run from this shell."""
         relevant = {name: value for name, value in sorted(os.environ.items()) if _CARRIED.fullmatch(name)}
         withheld = [name for name in os.environ if _SECRET.fullmatch(name)]

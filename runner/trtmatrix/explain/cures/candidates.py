@@ -1,6 +1,7 @@
 """The changes of settings that a fault suggests, cheapest first."""
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import batched
 from typing import Any, NamedTuple
 
 from trtmatrix.checks.cuts.shrink import halve, thin_out
@@ -104,9 +105,8 @@ class Candidates:
         if not (items and helps):
             return
         # Turning all off can cost more time than the one that is at fault does.
-        starts = range(0, len(items), _AT_ONCE) if self.kinds == _SLOW else ()
-        groups = [tuple(items), *(tuple(items[start : start + _AT_ONCE]) for start in starts)]
-        found = next(filter(holds, groups), None)
+        groups = batched(items, _AT_ONCE, strict=False) if self.kinds == _SLOW else ()
+        found = next(filter(holds, [tuple(items), *groups]), None)
         yield self._building(option, list(thin_out(halve(found, holds), holds) if found else items))
 
     def _of_the_builder(self) -> Iterator[Change]:

@@ -40,4 +40,4 @@ def measure(
         raise ConversionError(f"ONNX Runtime cannot run it for calibration: {error}") from error
     peaks, sums, counts = np.array(runs, np.float64).reshape(len(runs), len(sources), 3).T
     largest, typical = peaks.max(axis=1, initial=0), sums.sum(axis=1) / counts.sum(axis=1).clip(min=1)
-    return dict(zip(sources, map(Magnitudes, largest, typical), strict=True))
+    return dict(zip(sources, map(Magnitudes, largest, typical, strict=True), strict=True))

@@ -32,7 +32,7 @@ class Array:
     parts: tuple[_Part, ...]
 
     @classmethod
-    def lazy(cls, shape: Sequence[int], load: Callable[[], np.ndarray]) -> "Array":
+    def lazy(cls, shape: Sequence[int], load: Callable[[], np.ndarray]) -> Array:
         """For what cannot be read in pieces. It is held only until its last element has been read."""
         held: list[np.ndarray] = []
 
@@ -45,11 +45,11 @@ class Array:
         return cls(tuple(shape), (_Part(read, 0, math.prod(shape)),))
 
     @classmethod
-    def of(cls, array: np.ndarray) -> "Array":
+    def of(cls, array: np.ndarray) -> Array:
         return cls.lazy(array.shape, lambda: array)
 
     @classmethod
-    def join(cls, arrays: Sequence["Array"]) -> "Array":
+    def join(cls, arrays: Sequence[Array]) -> Array:
         shape = (sum(array.shape[0] for array in arrays), *arrays[0].shape[1:])
         return cls(shape, tuple(part for array in arrays for part in array.parts))
 
@@ -57,10 +57,10 @@ class Array:
     def size(self) -> int:
         return math.prod(self.shape)
 
-    def as_row(self) -> "Array":
+    def as_row(self) -> Array:
         return replace(self, shape=(1, *self.shape))
 
-    def rows(self, first: int, last: int) -> "Array":
+    def rows(self, first: int, last: int) -> Array:
         width = math.prod(self.shape[1:])
         skip, left = first * width, (last - first) * width
         parts = []
@@ -177,7 +177,7 @@ def _check_numeric(label: str, dtype: np.dtype) -> None:
 def reading(label: str) -> Iterator[None]:
     try:
         yield
-    except (InputError, MemoryError):
+    except InputError, MemoryError:
         raise
     except Exception as error:  # NumPy, zipfile, its codecs and protobuf share no base class.
         raise InputError(f"{label} is damaged, or is not what its extension says: {error}") from error

@@ -26,12 +26,12 @@ class Rows:
     shared: dict[Key, Array] = field(default_factory=dict)
     """Inputs without a batch axis, which go whole into every batch."""
 
-    def cut(self, first: int, last: int) -> "Rows":
+    def cut(self, first: int, last: int) -> Rows:
         name = self.name if last - first == self.count else f"{self.name}[{first}:{last}]"
         arrays = {key: array.rows(first, last) for key, array in self.arrays.items()}
         return Rows(name, last - first, self.batch_size, arrays, self.shared)
 
-    def continues(self, other: "Rows") -> bool:
+    def continues(self, other: Rows) -> bool:
         def layout(rows: Rows) -> object:
             return rows.batch_size, {key: array.shape[1:] for key, array in rows.arrays.items()}
 

@@ -52,7 +52,7 @@ def _spread(name: str, arrays: Sequence[Array], inputs: list[Rows]) -> list[Arra
     return parts
 
 
-def _check_rows(rows: Rows, array: Array, spec: TensorSpec, sample: str, sizes: "_OutputSizes") -> None:
+def _check_rows(rows: Rows, array: Array, spec: TensorSpec, sample: str, sizes: _OutputSizes) -> None:
     found = array.shape[0] if array.shape else None
     if rows.batch_size is not None:
         needed: int | None = rows.count

@@ -4,6 +4,7 @@ It gets its own process: it may import its neighbours, print, seed NumPy or chan
 """
 
 import errno
+import multiprocessing
 import re
 import runpy
 import shutil
@@ -64,6 +65,7 @@ def _spool(source: Function, folder: Path) -> None:
 def _save_items(file: str, function: str, folder: str) -> None:
     sys.path.insert(0, str(Path(file).parent))
     sys.argv = [file]
+    multiprocessing.set_start_method("fork")  # What the file defines cannot be pickled for a child.
     make = runpy.run_path(file, run_name=Path(file).stem).get(function)
     if not callable(make):
         sys.exit(f"The file defines no function '{function}'.")

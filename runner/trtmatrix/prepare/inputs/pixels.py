@@ -20,7 +20,7 @@ def upright_pixels(stored: ImageFile.ImageFile, grey: bool) -> Image.Image:
     picture = ImageOps.exif_transpose(stored)
     if picture.mode.startswith("I"):  # Converting would clip 16 bits instead of scaling them.
         values = np.asarray(picture, np.float32)
-        _refuse_eight_bits_in_sixteen(bits == 16 and 0 < values.max() <= 255)
+        _refuse_eight_bits_in_sixteen(bits == 16 and 0 < float(values.max()) <= 255)
         if tags.get(Tag.PhotometricInterpretation) == _WHITE_IS_ZERO:
             values = 2**bits - 1 - values
         return Image.fromarray(values / np.float32((2**bits - 1) / 255))

@@ -63,4 +63,4 @@ def _round_to_bf16(values: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
     single = values.astype(np.float32)
     bits = single.view(np.uint32)
     rounded = (bits + 0x7FFF + ((bits >> 16) & 1)) >> 16
-    return np.where(np.isnan(single), 0x7FC0, rounded).astype(np.uint16)
+    return np.asarray(np.where(np.isnan(single), 0x7FC0, rounded), np.uint16)
