@@ -28,3 +28,8 @@ def test_a_value_is_hidden_as_python_quotes_it():
 )
 def test_a_token_in_a_packages_address_is_hidden(package, shown):
     assert without_url_paths(package) == shown
+
+
+def test_the_name_of_the_keras_backend_stays_readable():
+    error = "No module named 'tensorflow.python'"
+    assert without_values(error, {"KERAS_BACKEND": "tensorflow"}) == error

@@ -9,6 +9,7 @@ from tests.launch.helpers import evaluate, ready, write_wheel
 from tests.worker.environments import python_for
 from trtmatrix.config.settings import Environment
 from trtmatrix.core.errors import UnavailableError
+from trtmatrix.launch import needs
 from trtmatrix.launch.indexes import uv_variables
 from trtmatrix.launch.provision import source_of
 
@@ -27,6 +28,15 @@ def test_a_real_old_onnxruntime_gets_a_numpy_that_it_can_load(shared_cache, work
 def test_numpy_suits_the_release(index, cache, work, release, numpy):
     index.publish("onnxruntime", release)
     assert version(ready(cache, packages=["onnxruntime"]), "numpy", work) == numpy
+
+
+def test_a_remembered_numpy_gives_way_to_a_limit_that_became_known(index, cache, work, monkeypatch):
+    index.publish("numpy", "2.6.0")
+    index.publish("tensorflow", "2.22.1")
+    with monkeypatch.context() as earlier:
+        earlier.setattr(needs, "numpy_limit", lambda _: [])
+        assert version(ready(cache, packages=["tensorflow==2.22.1"]), "numpy", work) == "2.6.0"
+    assert version(ready(cache, packages=["tensorflow==2.22.1"]), "numpy", work) == "2.2.0"
 
 
 @pytest.mark.parametrize(

@@ -66,11 +66,13 @@ def normal(*shape, seed=0, scale=1.0):
     return (np.random.default_rng(seed).standard_normal(shape) * scale).astype(np.float32)
 
 
-def small_network(folder, rows=4):
+def small_network(folder, rows=4, sparse=False):
+    """In int8, a processor without VNNI saturates sums of two neighbouring products. `sparse` leaves one."""
+    kept = np.resize(np.float32([1, not sparse]), (64, 1))
     return save_model(
         folder,
         "g (float[N, 64] x) => (float[N, 64] y) { a = MatMul(x, w) b = Tanh(a) y = MatMul(b, v) }",
-        {"w": normal(64, 64, seed=1, scale=0.125), "v": normal(64, 64, seed=2, scale=0.125)},
+        {"w": normal(64, 64, seed=1, scale=0.125) * kept, "v": normal(64, 64, seed=2, scale=0.125) * kept},
         {"x": normal(rows, 64)},
     )
 

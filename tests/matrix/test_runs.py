@@ -25,7 +25,7 @@ without_gpu = pytest.mark.skipif(has_nvidia_hardware(), reason="needs a host wit
 
 
 def test_a_healthy_upgrade_passes_with_everything_measured(tmp_path, cache):
-    model = small_network(tmp_path, rows=16) | {"shapes": {"b8": {"x": [8, 64]}}}
+    model = small_network(tmp_path, rows=16, sparse=True) | {"shapes": {"b8": {"x": [8, 64]}}}
     precisions = ["fp32", "tf32", "fp16", "int8"]
     outcome = run(tmp_path, cache, model, {"old": HOST, "new": HOST}, precisions=precisions)
     assert (outcome.code, outcome.results["verdict"], outcome.results["format"]) == (0, "pass", 1)
@@ -144,7 +144,8 @@ def test_the_runtimes_own_telemetry_is_off(tmp_path, cache, monkeypatch):
     monkeypatch.delenv("XDG_CACHE_HOME", raising=False)
     monkeypatch.delenv("ORT_DISABLE_TELEMETRY")
     checks = planted(tmp_path, "assert os.environ['ORT_DISABLE_TELEMETRY'] == '1'")
-    assert run(tmp_path, cache, small_network(tmp_path), {"only": checks}, precisions=["int8"]).code == 0
+    model = small_network(tmp_path, sparse=True)
+    assert run(tmp_path, cache, model, {"only": checks}, precisions=["int8"]).code == 0
     assert not list(tmp_path.glob("home/**/Microsoft"))
 
 

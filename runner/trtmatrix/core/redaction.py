@@ -12,6 +12,7 @@ _URL_QUERY = re.compile(r"(://[^\s?]*)\?[^\s`'\")]*")
 _URL_PATH = re.compile(r"""(?<!git\+)(https?://[^/\s]+/)([^\s`'"),]+)""")
 _ARCHIVES = (".whl", ".tar.gz", ".zip")
 _SHORTEST_SECRET = 4
+_PUBLIC = ("KERAS_BACKEND",)  # Its value is a word that TensorFlow's errors are full of.
 _TAIL_LINES = 20
 TAIL_BYTES = 1 << 16
 
@@ -35,7 +36,7 @@ def without_values(text: str, env: Mapping[str, str]) -> str:
     names = {
         spelling: name
         for name, value in [*exposed_in(text).items(), *env.items()]
-        if len(value) >= _SHORTEST_SECRET
+        if len(value) >= _SHORTEST_SECRET and name not in _PUBLIC
         for spelling in (value, repr(value)[1:-1], json.dumps(value)[1:-1])  # Errors and logs escape some.
         if spelling in text
     }

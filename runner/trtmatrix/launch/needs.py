@@ -12,11 +12,12 @@ _OLDEST_PYTHON = Version("3.8")
 # PyCUDA would do, but captures no CUDA graph.
 _CUDA_BINDINGS = {"cuda-python", "cuda-bindings"}
 _USUAL_CUDA = 12
-# Earlier releases were compiled against NumPy 1, and most do not say so in their metadata.
-_NUMPY_2_SINCE = {
-    r"onnxruntime(-gpu)?": Version("1.19"),
-    r"tensorflow(-cpu|-gpu)?": Version("2.18"),
-}
+# Releases before these do not load on a newer NumPy, and most do not say so in their metadata.
+_NUMPY_LIMITS = (
+    (r"onnxruntime(-gpu)?", Version("1.19"), "numpy<2"),
+    (r"tensorflow(-cpu|-gpu)?", Version("2.18"), "numpy<2"),
+    (r"tensorflow(-cpu|-gpu)?", Version("2.23"), "numpy<2.6"),
+)
 
 
 def check_python(version: str, where: str) -> None:
@@ -29,13 +30,13 @@ def drives_cuda(backend: Backend) -> bool:
 
 
 def numpy_limit(versions: Mapping[str, str]) -> list[str]:
-    """The requirement that these packages, given as versions by canonical name, fail to state."""
-    old = any(
-        re.fullmatch(pattern, name) and version and Version(version) < since
+    """The requirements that these packages, given as versions by canonical name, fail to state."""
+    return [
+        limit
         for name, version in versions.items()
-        for pattern, since in _NUMPY_2_SINCE.items()
-    )
-    return ["numpy<2"] if old else []
+        for pattern, since, limit in _NUMPY_LIMITS
+        if re.fullmatch(pattern, name) and version and Version(version) < since
+    ]
 
 
 def same_tensorrt(versions: Mapping[str, str]) -> list[str]:

@@ -53,6 +53,13 @@ class Resolution(BaseModel):
         files = [content_digest(path) for pin in self.pins if (path := _local_path(pin))]
         return digest(self.python, platform.machine(), self.pins, files)
 
+    @property
+    def numpy_suits(self) -> bool:
+        """A limit may have become known since it was resolved."""
+        versions = _versions(self.pins)
+        numpy = versions.get("numpy")
+        return not numpy or all(numpy in limit.specifier for limit in named(needs.numpy_limit(versions)))
+
     def install(self, packages: Sequence[str], *where: str | Path) -> None:
         options = [line for line in packages if line.startswith("-")]
         # With uv's usual hard links, damage to one copy would spread to its cache and every other copy.
@@ -98,7 +105,7 @@ def remembered(
             last = Resolution.model_validate_json(file.read_bytes())
         except OSError, ValueError:
             last = None
-        if last and not _unpinned(packages):
+        if last and last.numpy_suits and not _unpinned(packages):
             return last
         progress(f"resolving {summary(packages)}")
         try:

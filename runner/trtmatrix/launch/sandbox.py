@@ -5,9 +5,10 @@ import os
 import secrets
 import threading
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from docker.errors import APIError
 from docker.models.containers import Container
@@ -69,8 +70,9 @@ class ContainerProcess:
         with contextlib.suppress(*ENGINE_ERRORS):
             self._ending = f"exit status {self._container.wait(condition='next-exit')['StatusCode']}"
 
-    def _keep_tail(self, output: Iterable[bytes]) -> None:
-        with contextlib.suppress(*ENGINE_ERRORS):
+    def _keep_tail(self, output: Any) -> None:
+        # The SDK never closes the response, and Python prints a traceback as it collects an open one.
+        with contextlib.suppress(*ENGINE_ERRORS), output._response:
             for chunk in output:
                 self._tail = (self._tail + chunk)[-TAIL_BYTES:]
 
