@@ -11,10 +11,9 @@ from unittest import mock
 import numpy as np
 import tensorflow as tf
 from tensorflow.python.compiler.tensorrt import trt_convert
-
-from trtmatrix.worker import tensors
-from trtmatrix.worker.backend import FallbackError, Job
-from trtmatrix.worker.backends import tftrt, tftrt_proof
+from worker import tensors
+from worker.backend import FallbackError, Job
+from worker.backends import tftrt, tftrt_proof
 
 tf.config.threading.set_intra_op_parallelism_threads(1)
 tftrt_proof.require_tensorrt = lambda has_gpu: None

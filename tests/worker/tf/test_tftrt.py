@@ -84,7 +84,7 @@ def test_an_older_tensorrt_than_it_was_built_for(shared_cache, tmp_path, tensorr
 def test_what_lies_around_the_engines(shared_cache, tmp_path, tensorrt_860, release):
     environment = Environment(backend="tensorflow", packages=(f"tensorflow=={release}",))
     python = provision(environment, shared_cache, lambda _: None).python
-    env = {**tensorrt_860, "PYTHONPATH": str(WORKER_FOLDER.parents[1]), "CUDA_VISIBLE_DEVICES": ""}
+    env = {**tensorrt_860, "PYTHONPATH": str(WORKER_FOLDER.parent), "CUDA_VISIBLE_DEVICES": ""}
     script = Path(__file__).with_name("convert_without_gpu.py")
     ended = subprocess.run([python, script, TINY_CNN], cwd=tmp_path, env=env, capture_output=True, text=True)
     assert ended.returncode == 0, ended.stderr[-3000:]
