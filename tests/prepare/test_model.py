@@ -179,6 +179,7 @@ def test_the_hubs_refusals_are_told_apart(cache, tmp_path, monkeypatch, status, 
         here = {"endpoint": f"http://127.0.0.1:{hub.server_port}", "cache_dir": tmp_path, "token": False}
         download = partial(huggingface_hub.hf_hub_download, **here, local_files_only=status is None)
         monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
+        monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_ETAG_TIMEOUT", 10**9)  # Meant as "for ever".
         with pytest.raises(error, match=words):
             stage(cache, "hf://org/repo/m.onnx")
         hub.shutdown()

@@ -11,6 +11,7 @@ from trtmatrix.graph.staging import stage_graph
 from trtmatrix.store.cache import Cache
 
 PREFIX = "hf://"
+_LONGEST_WAIT_S = 24 * 3600  # The client's connect overflows on a timeout of more than 24 days.
 _ADDRESS = re.compile(
     r"hf://(?P<repo>[^/@]+/[^/@]+)(?:@(?P<early>refs/pr/\d+|[^/]+))?/(?P<file>[^@]+)(?:@(?P<late>.+))?"
 )
@@ -33,8 +34,9 @@ def stage_from_hub(address: str, cache: Cache, progress: Progress) -> Graph:
 
 def _download(repo: str, file: str, revision: str | None) -> Path:
     """The client falls back to its own cache when the hub cannot be reached."""
-    from huggingface_hub import errors, hf_hub_download
+    from huggingface_hub import constants, errors, hf_hub_download
 
+    constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, _LONGEST_WAIT_S)
     try:
         return Path(hf_hub_download(repo, file, revision=revision))
     except errors.GatedRepoError as error:
@@ -43,10 +45,7 @@ def _download(repo: str, file: str, revision: str | None) -> Path:
         raise InputError(f"the hub has no repository {repo}. If it is private, set HF_TOKEN.") from error
     except errors.RevisionNotFoundError as error:
         raise InputError(f"{repo} has no revision '{revision}'.") from error
+    except errors.RemoteEntryNotFoundError as error:
+        raise InputError(f"{repo} has no file {file}.") from error
     except Exception as error:  # Its transports share no base class.
-        # Only from 1.0 does the hub's own "no such file" have a class to itself.
-        if isinstance(error, errors.EntryNotFoundError) and not isinstance(
-            error, errors.LocalEntryNotFoundError
-        ):
-            raise InputError(f"{repo} has no file {file}.") from error
         raise UnavailableError(f"{repo}/{file} is not cached and could not be fetched: {error}") from error
