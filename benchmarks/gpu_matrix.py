@@ -4,7 +4,8 @@
 
 Each PYTHON has one release and Polygraphy. One that is named twice stands for two releases, which share
 nothing; Polygraphy's pass over it is made once and counted twice. The models come from
-examples/gpu/make_models.py and gpu_models.py. For TensorRT-RTX, Polygraphy is handed the FP16 graphs.
+examples/gpu/make_models.py and gpu_models.py. TensorRT-RTX builds in seconds, so it is run only from an empty
+cache, and Polygraphy is handed its FP16 graphs.
 """
 
 import argparse
@@ -25,7 +26,8 @@ from benchmarks.timing import Row, run_trtmatrix, seconds, show, timed
 from trtmatrix.config.loading import load_settings
 from trtmatrix.config.settings import Settings
 from trtmatrix.prepare.materials import Materials
-from trtmatrix.store.cache import Cache
+from trtmatrix.runtime.build_history import BUILDS, Note
+from trtmatrix.store.cache import MANIFEST, Cache
 
 MODELS = Path(__file__).parents[1] / "examples/gpu/models"
 NAMES = ["resnet50", "encoder"]
@@ -109,12 +111,20 @@ def run(matrix: Path, work: str) -> float:
     return took
 
 
+def kernel_timing(cache: Path) -> float:
+    """Seconds in which a builder had the GPU to itself. No order of the builds can take less."""
+    return sum(Note.of(each.parent).cost.gpu_seconds for each in cache.glob(f"{BUILDS}/*/{MANIFEST}"))
+
+
 def measure(folder: Path, backend: str, releases: list[str], names: list[str]) -> list[Row]:
     matrix = write_matrix(folder, backend, releases, names)
-    ours = {work: run(matrix, work) for work in ("from an empty cache", "unchanged")}
-    for name in names:
-        retrain(folder / name / "model.onnx")
-    ours["after retraining"] = run(matrix, "after retraining")
+    ours = {"from an empty cache": run(matrix, "from an empty cache")}
+    if backend == "tensorrt":
+        print(f"  timing kernels, one builder at a time: {kernel_timing(folder / 'cache'):.1f} s")
+        ours["unchanged"] = run(matrix, "unchanged")
+        for name in names:
+            retrain(folder / name / "model.onnx")
+        ours["after retraining"] = run(matrix, "after retraining")
     settings, peer = load_settings(matrix), sum(reference(folder / name) for name in names)
     for release, count in Counter(releases).items():
         peer += count * polygraphy(folder, settings, f"release-{releases.index(release) + 1}")
