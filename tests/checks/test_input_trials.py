@@ -30,3 +30,13 @@ def test_two_pictures_at_different_scales(feed_for):
 def test_values_that_get_past_a_threshold(feed_for):
     text = "g (float[4, 8] x) => (float[4, 8] y) { a = Sub(x, level)  y = Relu(a) }"
     assert feed_for(text, level=np.array(100, np.float32))["x"].max() > 100
+
+
+@pytest.mark.parametrize(
+    ("output", "tail"),
+    [("float", "y = Max(most, level)"), ("bool", "y = Greater(most, level)")],
+    ids=["one value for every row", "no flag raised"],
+)
+def test_values_that_move_a_small_output(feed_for, output, tail):
+    text = f"g (float[2, 8] x) => ({output}[2, 1] y) {{ most = ReduceMax<axes = [1]>(x) {tail} }}"
+    assert feed_for(text, level=np.array(100, np.float32))["x"].max() > 100

@@ -42,3 +42,11 @@ def test_a_loop_that_counts_in_floats_still_ends(model):
             one = Constant<value = float {1}>() z = Add(h, one) on = Less(z, c) }> }"""
     own = model(text, {"c": np.array(5000, np.float32)}, {"x": np.zeros(1, np.float32)}, "fp16")
     assert not own.faults(own.truth())
+
+
+def test_a_list_of_tensors_inside_the_graph_is_probed_too(model):
+    body = "h = MatMul(x, w) rows = SplitToSequence(h) y = ConcatFromSequence<axis = 0>(rows)"
+    graph = model(f"{SIGNATURE} {{ {body} }}", WEIGHTS, {"x": normal(4, 64)}, "fp16")
+    healthy = graph.converted()
+    assert graph.result([healthy]).check.state == "made"
+    assert graph.failures([{"y": healthy["y"] * np.float32(1.02)}])

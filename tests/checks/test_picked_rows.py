@@ -99,3 +99,15 @@ def test_in_int8_the_last_place_under_a_cap_may_go_to_a_row_of_nearly_its_score(
     assert not replaced(-1)
     assert replaced(-1, lower=0.05)
     assert replaced(4)
+
+
+@pytest.mark.parametrize(
+    "picks", ["y = Compress(row, over)", "at = NonZero(over) i = Squeeze(at, zero) y = Gather(row, i)"]
+)
+def test_a_filter_keeps_the_order_of_its_rows(model, picks):
+    tail = f"row = Squeeze(logits, zero) over = Greater(row, level) {picks}"
+    weights = WEIGHTS | {"zero": np.array([0]), "level": np.array(0, "f")}
+    graph = model(f"g (float[1, 64] x) => (float[N] y) {{ {BODY} {tail} }}", weights, {"x": normal(1, 64)})
+    truth = graph.truth()["y"]
+    assert not graph.faults({"y": np.nextafter(truth, np.float32(9))})
+    assert graph.faults({"y": truth[::-1]}) == {"y": "has the right rows in another order"}

@@ -113,3 +113,12 @@ def test_noise_that_is_switched_off_leaves_outputs_to_compare(model, operator, l
     results = [{"y": 1.5 * np.maximum(row @ WEIGHTS["w"], 0) @ WEIGHTS["v"]} for row in normal(3, 1, 64)]
     result = graph.result(results)
     assert "random by design" in result.check.reason if last else result.findings
+
+
+@pytest.mark.parametrize(("training", "state"), [(False, "made"), (True, "missed")])
+def test_dropout_is_random_only_where_an_input_switches_it_on(model, training, state):
+    text = f"g (float[2, 64] x, bool on) => (float[] y) {{ {BODY} y = Dropout(logits, share, on) }}"
+    graph = model(
+        text, WEIGHTS | {"share": np.array(0.1, "f")}, {"x": normal(2, 64), "on": np.array(training)}
+    )
+    assert graph.result([graph.truth() or {"y": normal(2, 200)}]).check.state == state

@@ -35,7 +35,8 @@ def test_no_other_output_vouches_for_one_that_shows_nothing(y, why, beside):
 @pytest.mark.parametrize(
     "truth",
     [
-        {"label": ZERO},
+        {"label": np.array([3, 3])},
+        {"y": np.full((32, 1), 0.7, "f")},
         {"y": LOGITS, "count": ZERO, "shape": SHAPE, "mask": np.zeros(100, bool)},
         {"y": LOGITS, "classes": np.zeros(100, "f")},
         {"y": np.where(LOGITS > 2.9, LOGITS, -np.inf)},
@@ -52,6 +53,8 @@ def test_healthy_outputs_are_evidence(truth):
     [
         {"shape": SHAPE},
         {"label": np.zeros(100, int)},
+        {"label": ZERO},
+        {"y": np.full((1, 100), -1, "f")},
         {"classes": np.full(100, -1), "count": ZERO},
         {"chances": np.ones(100, "f")},
         {"chances": np.full(100, 1e-9, "f")},
@@ -59,6 +62,15 @@ def test_healthy_outputs_are_evidence(truth):
 )
 def test_padding_saturation_and_shapes_alone_are_none(truth):
     assert unproven([truth], TRAITS).keys() == truth.keys()
+
+
+def test_synthetic_rows_must_give_different_values():
+    assert unproven([{"y": np.full((2, 1), 0.7, "f")}], TRAITS, synthetic=True)
+    assert not unproven([{"label": np.array([3, 3])}], TRAITS, synthetic=True)
+
+
+def test_a_value_that_changes_from_batch_to_batch_is_evidence():
+    assert not unproven([{"y": np.full((1, 100), value, "f")} for value in (0.2, 0.7)], TRAITS)
 
 
 def test_one_batch_with_results_is_enough_and_the_rest_are_not_read():

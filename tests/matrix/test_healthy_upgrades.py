@@ -1,10 +1,11 @@
-"""Real pretrained models between releases that have no known defect: no alarm."""
+"""Releases that have no known defect: no alarm."""
 
 from pathlib import Path
 
+import numpy as np
 import pytest
 
-from tests.matrix.harness import release, run
+from tests.matrix.harness import HOST, normal, release, run, save_model, upgrade
 from tests.matrix.resnet import write_resnet
 
 
@@ -24,3 +25,18 @@ def test_healthy_releases_pass_in_every_precision(tmp_path, shared_cache, model)
     assert outcome.code == 0
     assert {cell["status"] for cell in outcome.results["cells"]} == {"ok"}
     assert not [f for cell in outcome.results["cells"] for f in cell["findings"] if f["kind"] == "inaccurate"]
+
+
+def test_a_scatter_that_adds_runs_in_our_fp16_graph(tmp_path, cache):
+    text = """g (float[16, 8] x) => (float[4, 8] y) {
+        h = MatMul(x, w) sums = ScatterND<reduction = "add">(zeros, to, h) y = MatMul(sums, w) }"""
+    weights = {"w": normal(8, 8, seed=1), "zeros": np.zeros((4, 8), "f"), "to": np.arange(16)[:, None] % 4}
+    model = save_model(tmp_path, text, weights, {"x": normal(16, 8)})
+    assert run(tmp_path, cache, model, {"only": HOST}, precisions=["fp16"]).code == 0
+
+
+def test_an_output_of_another_type_passes_with_a_warning(tmp_path, cache):
+    model = save_model(tmp_path, "g (float[8, 8] x) => (int64[8, 1] y) { y = ArgMax<axis = 1>(x) }")
+    outcome = upgrade(tmp_path, cache, model, "return [outputs[0].astype('int32')]")
+    assert outcome.code == 0
+    assert "is int32, and int64 in old" in outcome.findings("new", severity="warning")["type-changed"]

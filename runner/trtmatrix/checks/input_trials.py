@@ -36,7 +36,7 @@ def materials_of(settings: Settings, cache: Cache, progress: Progress) -> Materi
                 finally:
                     shutil.rmtree(inputs)
                 judged = {name: array for name, array in outputs.items() if name not in ignored}
-                return len(unproven([judged], context.references.traits(graph).outputs))
+                return len(unproven([judged], context.references.traits(graph).outputs, synthetic=True))
 
             yield trial
 

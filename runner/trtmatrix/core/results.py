@@ -33,6 +33,7 @@ FindingKind = Literal[
     "more-memory",
     "more-energy",
     "slower-build",
+    "type-changed",
 ]
 WRONG: tuple[FindingKind, ...] = ("inaccurate", "non-finite")
 GateName = Literal["latency", "p99", "throughput", "memory", "energy", "build_time"]

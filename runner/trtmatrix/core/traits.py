@@ -31,6 +31,8 @@ class OutputTraits(BaseModel):
     """Its rows were picked by value, so rounding may reorder, add or drop some."""
     ranked: bool = False
     """Only TopK picked them, so there are always as many."""
+    in_order: bool = False
+    """Any rows that are picked keep the order that they had."""
     ranks: str | None = None
     """The scores that one TopK sorted them by."""
     quantized: bool = False

@@ -24,7 +24,7 @@ _SELECTS |= {"EfficientNMS_TRT", "BatchedNMS_TRT", "BatchedNMSDynamic_TRT"}
 # Behind these, picked rows are merged or put back in place, and their order no longer shows.
 _MERGES = {"Scatter", "ScatterElements", "ScatterND", "OneHot", "ReduceSum", "ReduceMean", "Einsum"}
 NOISES = {"RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"}
-_RANDOM = NOISES | {"Multinomial", "Bernoulli"}
+_DRAWS = {"Multinomial", "Bernoulli"}
 QUANTIZES = {"QuantizeLinear", "DynamicQuantizeLinear"}
 _NARROW = {ir.DataType.FLOAT16: "fp16", ir.DataType.BFLOAT16: "bf16"}
 # Smaller constants are scales, bounds and sizes, which no runtime rounds.
@@ -112,6 +112,7 @@ def _trace_output(output: ir.Value, on_data: Callable[[ir.Node], list[ir.Value]]
     traits = OutputTraits(
         selected=bool(selectors),
         ranked={node.op_type for node in selectors} == {"TopK"},
+        in_order=all(node.op_type in ("Compress", "NonZero") for node in selectors),
         quantized=any(node.op_type in QUANTIZES for node in upstream),
         stepwise=bool(steps),
         saturating=any(node.op_type == "Sigmoid" for node, _ in ends),
@@ -120,7 +121,7 @@ def _trace_output(output: ir.Value, on_data: Callable[[ir.Node], list[ir.Value]]
             for node, _ in _upstream(output, MOVES_DATA.__contains__)
         ),
         random=any(map(_is_random, upstream)),
-        sampled=any(_is_random(node) and node.op_type not in NOISES for node in upstream),
+        sampled=any(node.op_type in _DRAWS for node in upstream),
         structural=not any(map(_is_fed, (output, *(value for node in upstream for value in node.inputs)))),
         whole=_is_whole(output),
     )
@@ -207,7 +208,7 @@ def _is_random(node: ir.Node) -> bool:
     if node.op_type == "Dropout" and len(node.inputs) > 2 and node.inputs[2] is not None:
         training = constant(node.inputs[2])
         return training is None or bool(training.numpy())
-    return node.op_type in _RANDOM
+    return node.op_type in NOISES | _DRAWS
 
 
 def _is_step(node: ir.Node) -> bool:

@@ -11,7 +11,7 @@ import numpy as np
 import onnx_ir as ir
 
 from trtmatrix.core.traits import SCORES_PREFIX, Bits
-from trtmatrix.graph.editor import cast_input, insert, reroute
+from trtmatrix.graph.editor import cast_input, feed_through, insert, reroute
 from trtmatrix.graph.ir_tools import direct_values, infer_types
 from trtmatrix.graph.lineage import MOVES_DATA, NOISES, inexact_values, inlined, safe_to_round
 from trtmatrix.graph.steps import part_equal_scores, quantizer_inputs
@@ -27,6 +27,10 @@ _CANCELLING = ("LogSoftmax", "Gelu", "Softplus", "Mish", "Swish", "Elu", "Selu",
 _SIGMOID_OFFSET = 3e-8
 _PICKS_ALONG = {"TopK": -1, "NonZero": 1, "NonMaxSuppression": 0, "Compress": 0}
 _END = 2**62
+_LARGEST_INTEGERS = {ir.DataType.UINT8: 255, ir.DataType.INT8: 127}
+_LARGEST_INTEGERS |= {ir.DataType.UINT16: 65535, ir.DataType.INT16: 32767}
+_OVERSHOOT = 1.02
+_NEARLY_ALL = 0.999
 
 
 def controls(bits: Bits, extra: int, gain: float = 1) -> list[float]:
@@ -76,6 +80,7 @@ def round_as_typed(model: ir.Model) -> None:
             and node.graph is not None
             and node.graph in graphs
             and node.op_type not in _EXACT
+            and isinstance(value.type, ir.TensorType)
         ):
 
             def there_and_back(x: ir.Value, dtype: ir.DataType = dtype) -> list[ir.Node]:
@@ -133,6 +138,8 @@ def round_on_demand(model: ir.Model, scores: Iterable[str], with_gain: bool = Fa
             reroute(scope, result, partial(_add, offset))
     if with_gain and opset >= 11:
         part_equal_scores(graph, *(knobs[at].outputs[0] for at in (0, _SLIGHT_CONTROL, -1)))
+    if opset >= 9:
+        _keep_from_wrapping(graph)
     insert(graph, [*header, *knobs, *bounds])
 
 
@@ -144,6 +151,11 @@ def shift_noise(model: ir.Model, by: float) -> None:
             bounds = {"mean": by} if "Normal" in node.op_type else {"low": by, "high": by + 1}
             for name, bound in bounds.items():
                 node.attributes[name] = ir.AttrFloat32(name, bound)
+        elif node.op_type == "Dropout" and len(node.inputs) > 2:
+            ratio = ir.node("Constant", [], {"value": ir.tensor(np.array(_NEARLY_ALL, np.float32))})
+            assert node.graph is not None
+            node.graph.insert_before(node, ratio)
+            node.replace_input_with(1, ratio.outputs[0])
 
 
 def roll_picks(model: ir.Model) -> None:
@@ -182,8 +194,22 @@ def _to_round(model: ir.Model) -> dict[ir.Value, ir.Graph]:
         value: graph
         for graph in safe_to_round(model.graph, inexact)
         for value in direct_values(graph)
-        if value in inexact and value.dtype == _FLOAT and is_new(value)
+        if value in inexact and value.type == ir.TensorType(_FLOAT) and is_new(value)
     }
+
+
+def _keep_from_wrapping(graph: ir.Graph) -> None:
+    """A white pixel that is rounded up to 256 would turn black, and that would excuse any other."""
+
+    def capped(largest: int, x: ir.Value) -> list[ir.Node]:
+        top, beyond = (_constant(np.float32(each)) for each in (largest, largest * _OVERSHOOT))
+        near, least = ir.node("Less", [x, *beyond.outputs]), ir.node("Min", [x, *top.outputs])
+        return [top, beyond, near, least, ir.node("Where", [*near.outputs, *least.outputs, x])]
+
+    for node in [node for node in graph.all_nodes() if node.op_type == "Cast"]:
+        largest = _LARGEST_INTEGERS.get(ir.DataType(node.attributes["to"].as_int()))
+        if largest and (source := node.inputs[0]) and source.dtype == _FLOAT:
+            feed_through(node, 0, partial(capped, largest))
 
 
 def _add(offset: ir.Value, x: ir.Value) -> list[ir.Node]:

@@ -1,5 +1,6 @@
 """Whether the reference's outputs could show a fault at all. Twice nothing is still nothing."""
 
+import math
 from collections.abc import Iterable, Mapping
 from enum import Enum
 
@@ -31,13 +32,23 @@ class _Lack(Enum):
 _EXCUSABLE = (_Lack.ALIKE, _Lack.STRUCTURAL)
 
 
-def unproven(truths: Iterable[Tensors], traits: Mapping[str, OutputTraits]) -> dict[str, str]:
-    """The outputs that could show no fault in any batch, each with words that complete "Output X ..."."""
+def unproven(
+    truths: Iterable[Tensors], traits: Mapping[str, OutputTraits], synthetic: bool = False
+) -> dict[str, str]:
+    """The outputs that could show no fault in any batch, each with words that complete "Output X ...".
+
+    The rows of `synthetic` inputs all differ. A user's may be copies of one sample.
+    """
     lacks: dict[str, _Lack] = {}
     proven: set[str] = set()
+    values: dict[str, object] = {}
     for truth in truths:
         for name in (name for name in truth if name not in proven):
-            if lack := _lack(truth[name], traits.get(name) or OutputTraits()):
+            lack = _lack(truth[name], traits.get(name) or OutputTraits(), synthetic)
+            if lack is _Lack.ALIKE and not traits.get(name, OutputTraits()).saturating:
+                value = np.nanmax(truth[name])
+                lack = lack if values.setdefault(name, value) == value else None
+            if lack:
                 lacks[name] = max(lack, lacks.get(name, lack), key=list(_Lack).index)
             else:
                 proven.add(name)
@@ -50,7 +61,7 @@ def unproven(truths: Iterable[Tensors], traits: Mapping[str, OutputTraits]) -> d
     return {name: lack.value for name, lack in lacks.items()}
 
 
-def _lack(truth: Array, traits: OutputTraits) -> _Lack | None:
+def _lack(truth: Array, traits: OutputTraits, synthetic: bool) -> _Lack | None:
     if traits.structural:
         return _Lack.STRUCTURAL
     if not truth.size:
@@ -66,10 +77,13 @@ def _lack(truth: Array, traits: OutputTraits) -> _Lack | None:
         return _Lack.NAN
     if low > high:
         return _Lack.MASKED
-    many = truth.size >= _FEWEST_ALIKE
-    if max(-low, high) > (FP32.sigmoid if traits.saturating else 0):
-        padded_or_saturated = low == high and many and (traits.selected or traits.saturating)
-        return _Lack.ALIKE if padded_or_saturated else None
-    if is_float(truth) and not traits.whole:
-        return _Lack.ZERO
-    return None if (traits.scores or traits.sides) and not many else _Lack.ALIKE
+    measured = is_float(truth) and not traits.whole
+    # Zero is also what a label or a comparison makes of NaN, so it could not show an overflow.
+    if max(-low, high) <= (FP32.sigmoid if traits.saturating else 0):
+        return _Lack.ZERO if measured else _Lack.ALIKE
+    if low < high:
+        return None
+    if traits.selected or traits.saturating:
+        return _Lack.ALIKE if truth.size >= _FEWEST_ALIKE else None
+    many = truth.size > 1 if synthetic else math.prod(truth.shape[1:]) >= _FEWEST_ALIKE
+    return _Lack.ALIKE if measured and many else None

@@ -20,7 +20,7 @@ from trtmatrix.prepare.model import blaming, stage_onnx
 from trtmatrix.store.cache import Cache
 from trtmatrix.worker.build_options import matches
 
-_FORMAT = 1
+_FORMAT = 2
 _HALF_TYPES = {"fp16": ir.DataType.FLOAT16, "bf16": ir.DataType.BFLOAT16}
 
 

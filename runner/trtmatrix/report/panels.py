@@ -21,6 +21,7 @@ _HARMLESS: tuple[FindingKind, ...] = (
     "slower-than-higher-precision",
     "slower-than-native",
     "tensorrt-share",
+    "type-changed",
 )
 
 

@@ -19,7 +19,7 @@ def check_against_baseline(cell: CheckedCell, baseline: CheckedCell) -> CheckRes
     accuracy, earlier = cell.figures.accuracy, baseline.figures.accuracy
     if not (accuracy and earlier):
         return not_applicable("baseline", "there is no reference to measure either against")
-    by_batch, outputs, findings = _apart_by_batch(cell, baseline), [], []
+    by_batch, outputs, findings = _apart_by_batch(cell, baseline), [], _changed_types(cell, baseline)
     apart = _in_all(by_batch)
     changed = [
         o.name for o in accuracy.outputs if o.passed and (not (d := apart.get(o.name)) or any(d.severity))
@@ -49,6 +49,22 @@ def check_against_baseline(cell: CheckedCell, baseline: CheckedCell) -> CheckRes
     failing = index if unexplained and cell.figures.failing_batch is None else None
     figures = Figures(accuracy=accuracy.replace(outputs=outputs), failing_batch=failing)
     return CheckResult(check=made("baseline", accuracy.samples), figures=figures, findings=findings)
+
+
+def _changed_types(cell: CheckedCell, baseline: CheckedCell) -> list[Finding]:
+    """As from TensorRT 8, which narrows int64 to int32, to 10."""
+    now, before = ({name: a.dtype for name, a in side.ready.got(0).items()} for side in (cell, baseline))
+    return [
+        Finding(
+            kind="type-changed",
+            severity="warning",
+            message=f"Output '{name}' is {now[name]}, and {before[name]} in {cell.baseline}. "
+            "Change any code that reads it from a buffer.",
+            output=name,
+        )
+        for name in now
+        if before.get(name, now[name]) != now[name]
+    ]
 
 
 def _exceeded_bound(

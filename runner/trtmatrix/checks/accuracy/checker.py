@@ -36,7 +36,7 @@ _QUANTIZED_TIE_WIDTHS = (-5, -6, -7)
 # There each gain flips other steps, so a probe and its opposite may both miss a tie.
 _QUANTIZED_TIE_GAINS = (0.8, -0.8)
 _NOISE_SHIFTS = (1000.0, -1000.0)
-_AS_SET = {"selected": True, "stepwise": True, "scores": None, "ranks": None}
+_AS_SET = {"selected": True, "stepwise": True, "in_order": False, "scores": None, "ranks": None}
 
 
 @dataclass(frozen=True)

@@ -42,7 +42,8 @@ def _doubts(
     precision = cell.id.precision
     for name in checker.random:
         yield name, "is random by design", _METRIC
-    for name, why in unproven(map(checker.truth, cell.dataset.batches), checker.traits.outputs).items():
+    truths = map(checker.truth, cell.dataset.batches)
+    for name, why in unproven(truths, checker.traits.outputs, cell.dataset.synthetic).items():
         yield name, f"{why} in the reference, so it could not show a fault", _INPUTS
     for name, why in looks.unsettled.items():
         yield name, f"is too sensitive to judge element by element: {precision} rounding alone {why}", _METRIC

@@ -77,6 +77,9 @@ def operands(node: ir.Node) -> dict[int, ir.Value]:
 def _supports(node: ir.Node, dtype: ir.DataType, opset: int) -> bool:
     if node.domain or node.op_type in _FIXED or not onnx.defs.has(node.op_type, opset):
         return False
+    # ONNX Runtime takes these in 16 bits, and then refuses to run them.
+    if node.op_type.startswith("Scatter") and node.attributes.get_string("reduction", "none") != "none":
+        return False
     used = [value for value in (*node.inputs, *node.outputs) if value is not None and value.name]
     if not all(isinstance(value.type, ir.TensorType) for value in used):
         return False

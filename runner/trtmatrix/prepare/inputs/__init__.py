@@ -28,6 +28,7 @@ from trtmatrix.store.cache import Cache, digest
 from trtmatrix.store.user_files import check_file, watch
 
 _FORMAT = 2
+_SEARCH = 1  # Raise it when other synthetic inputs would be chosen.
 """A new one also changes every digest, so that stored runs can no longer be explained."""
 _READ_AS_EVER = (".npy", ".npz", ".pb", ".jpg", ".jpeg")
 _DESCRIPTION = "dataset.json"
@@ -103,9 +104,8 @@ def _stage_synthetic(
         rows = Rows(sample.name, 1, None, {("inputs", name): array for name, array in sample.arrays.items()})
         return replace(write_dataset(folder, [rows], staged, notes), synthetic=True)
 
-    return _entry(
-        cache, ("synthetic", staged.digest, wanted, model.seed, model.profile, _ignored(model)), write
-    )
+    key = ("synthetic", _SEARCH, staged.digest, wanted, model.seed, model.profile, _ignored(model))
+    return _entry(cache, key, write)
 
 
 def _stage_given(
