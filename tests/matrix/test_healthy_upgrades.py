@@ -29,9 +29,9 @@ def test_healthy_releases_pass_in_every_precision(tmp_path, shared_cache, model)
 
 def test_a_scatter_that_adds_runs_in_our_fp16_graph(tmp_path, cache):
     text = """g (float[16, 8] x) => (float[4, 8] y) {
-        h = MatMul(x, w) sums = ScatterND<reduction = "add">(zeros, to, h) y = MatMul(sums, w) }"""
+        h = MatMul(x, w) sent = Gather(h, order) y = ScatterND<reduction = "add">(zeros, to, sent) }"""
     weights = {"w": normal(8, 8, seed=1), "zeros": np.zeros((4, 8), "f"), "to": np.arange(16)[:, None] % 4}
-    model = save_model(tmp_path, text, weights, {"x": normal(16, 8)})
+    model = save_model(tmp_path, text, weights | {"order": np.arange(16)[::-1]}, {"x": normal(16, 8)})
     assert run(tmp_path, cache, model, {"only": HOST}, precisions=["fp16"]).code == 0
 
 
