@@ -102,7 +102,12 @@ def test_in_int8_the_last_place_under_a_cap_may_go_to_a_row_of_nearly_its_score(
 
 
 @pytest.mark.parametrize(
-    "picks", ["y = Compress(row, over)", "at = NonZero(over) i = Squeeze(at, zero) y = Gather(row, i)"]
+    "picks",
+    [
+        "y = Compress(row, over)",
+        "y = Unique<sorted = 0>(row)",
+        "at = NonZero(over) i = Squeeze(at, zero) y = Gather(row, i)",
+    ],
 )
 def test_a_filter_keeps_the_order_of_its_rows(model, picks):
     tail = f"row = Squeeze(logits, zero) over = Greater(row, level) {picks}"

@@ -115,10 +115,12 @@ def test_noise_that_is_switched_off_leaves_outputs_to_compare(model, operator, l
     assert "random by design" in result.check.reason if last else result.findings
 
 
-@pytest.mark.parametrize(("training", "state"), [(False, "made"), (True, "missed")])
-def test_dropout_is_random_only_where_an_input_switches_it_on(model, training, state):
+@pytest.mark.parametrize(
+    ("training", "share", "state"), [(False, 0.1, "made"), (True, 0, "made"), (True, 0.1, "missed")]
+)
+def test_dropout_is_random_only_where_it_is_switched_on(model, training, share, state):
     text = f"g (float[2, 64] x, bool on) => (float[] y) {{ {BODY} y = Dropout(logits, share, on) }}"
     graph = model(
-        text, WEIGHTS | {"share": np.array(0.1, "f")}, {"x": normal(2, 64), "on": np.array(training)}
+        text, WEIGHTS | {"share": np.array(share, "f")}, {"x": normal(2, 64), "on": np.array(training)}
     )
     assert graph.result([graph.truth() or {"y": normal(2, 200)}]).check.state == state

@@ -1,6 +1,7 @@
 """Pictures and sounds that end in a cast, where the largest value lies one step from wrapping around."""
 
 import numpy as np
+import pytest
 
 from tests.matrix.harness import normal
 
@@ -15,14 +16,18 @@ def floats(**numbers):
     return {name: np.array(number, "f") for name, number in numbers.items()}
 
 
-def test_white_pixels_excuse_no_black_ones(model):
+@pytest.mark.parametrize("precision", ["fp32", "fp16"])
+@pytest.mark.parametrize(
+    "text", [FILTER, FILTER.replace("Clip(m, zero, top)", "Identity(m)")], ids=["clipped", "wrapping"]
+)
+def test_white_pixels_excuse_no_black_ones(model, text, precision):
     picture = np.random.default_rng(0).uniform(0.3, 0.6, (1, 3, 32, 32)).astype("f")
     picture[..., 4:12, 4:12] = 1
     weights = floats(zero=0, top=255) | {"k": normal(3, 3, 3, 3, scale=0.03)}
-    graph = model(FILTER, weights, {"x": picture}, "fp16")
+    graph = model(text, weights, {"x": picture}, precision)
     healthy = graph.converted()
     assert not graph.failures([healthy])
-    healthy["y"][..., -1, :] = 0
+    healthy["y"][..., -1, :24] = 0
     assert graph.failures([healthy])
 
 

@@ -41,6 +41,13 @@ def test_every_precision_names_the_users_node_and_later_cells_start_from_it(tmp_
     assert "took 2 builds" in culprit(outcome, "int8")["text"]
 
 
+def test_a_fault_behind_a_dropout_that_an_input_switches_off(tmp_path, cache):
+    text = "g (float[4, 8] x, bool on) => (float[4, 8] y) { d = Dropout(x, share, on) y = Tanh(d) }"
+    inputs = {"x": normal(4, 8), "on": np.array(False)}
+    model = save_model(tmp_path, text, {"share": np.array(0.1, "f")}, inputs)
+    assert blamed(upgraded(tmp_path, cache, model, SWAP.format("Tanh_1", "Cos")).cell("new")) == {"Tanh_1"}
+
+
 def test_a_quantized_layer_is_cut_out_with_its_quantizers(tmp_path, cache):
     body = """
         dequantized = {node.output[0] for node in graph.node if node.op_type == "DequantizeLinear"}

@@ -69,6 +69,12 @@ def test_synthetic_rows_must_give_different_values():
     assert not unproven([{"label": np.array([3, 3])}], TRAITS, synthetic=True)
 
 
+def test_a_label_vouches_for_no_scores_that_synthetic_rows_leave_alike():
+    truth = {"label": np.array([2, 2]), "y": np.array([[0.3, 0.3, 0.4]] * 2, "f")}
+    assert unproven([truth], TRAITS, synthetic=True) == {"y": "is the same for every row"}
+    assert not unproven([truth], TRAITS)
+
+
 def test_a_value_that_changes_from_batch_to_batch_is_evidence():
     assert not unproven([{"y": np.full((1, 100), value, "f")} for value in (0.2, 0.7)], TRAITS)
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from trtmatrix.config.plan import expand, plan_cells
 from trtmatrix.config.settings import Settings
 from trtmatrix.core.check_result import CheckResult, Figures, ended, made, missed
-from trtmatrix.core.results import Accuracy, Failure, Finding, OutputAccuracy, Probe
+from trtmatrix.core.results import Accuracy, Failure, Finding, MetricResult, OutputAccuracy, Probe
 from trtmatrix.judge.verdict import decide, verdict_of
 from trtmatrix.pipeline.assemble import assemble
 
@@ -110,7 +110,7 @@ def test_a_model_that_ran_on_no_gpu_is_undecided_although_a_cpu_ran_it():
     assert verdict_of(cells) == "undecided"
 
 
-@pytest.mark.parametrize(("error", "shared"), [(0.011, True), (0.5, False)])
+@pytest.mark.parametrize(("error", "shared"), [(0.011, True), (0.5, False), (None, False)])
 def test_a_candidate_far_worse_than_its_wrong_baseline_has_a_fault_of_its_own(error, shared):
     def wrong(plan, rel_l2):
         accuracy = Accuracy(
@@ -124,6 +124,19 @@ def test_a_candidate_far_worse_than_its_wrong_baseline_has_a_fault_of_its_own(er
 
     plans = planned({"old": {}, "new": {}})
     _, candidate = decide([wrong(plans[0], 0.01), wrong(plans[1], error)], plans)
+    assert candidate.findings[0].also_in_baseline == shared
+
+
+@pytest.mark.parametrize(("value", "shared"), [(0.8, True), (0, False)])
+def test_so_has_one_whose_metric_loses_far_more(value, shared):
+    def wrong(plan, value):
+        metric = MetricResult(name="top-1 accuracy", value=value, reference=1, limit=0.9, passed=False)
+        figures = Figures(accuracy=Accuracy(against="", samples=1, outputs=[], metrics=[metric]))
+        result = CheckResult(check=made("accuracy", 1), figures=figures, findings=FINDINGS["inaccurate"])
+        return assemble(plan, [*results_of(plan, "right"), result])
+
+    plans = planned({"old": {}, "new": {}})
+    _, candidate = decide([wrong(plans[0], 0.84), wrong(plans[1], value)], plans)
     assert candidate.findings[0].also_in_baseline == shared
 
 

@@ -50,12 +50,27 @@ def test_threads_that_differ_in_the_last_bits(tmp_path, cache):
 
 
 def test_odd_results_are_tied_to_failed_executions(tmp_path, cache):
-    fault = f"if {ON_A_THREAD} and call % 32 == 0: raise RuntimeError('Cuda Error in execute: 77')"
+    now = "next(vars(fault).setdefault('calls', itertools.count())) % 32 == 0"
+    fault = f"if {ON_A_THREAD} and {now}: raise RuntimeError('Cuda Error in execute: 77')"
     outcome = upgrade(tmp_path, cache, small_network(tmp_path), fault, **STRESS)
     assert "Cuda Error in execute" in outcome.findings("new")["nondeterministic"]
     usual, odd = outcome.cell("new")["determinism"]["threads"]["classes"]
     assert (usual["errors"], odd["errors"]) == (0, odd["count"])
-    assert odd["count"] in (62, 63)
+    assert odd["count"] == 63
+
+
+def test_threads_that_get_each_others_results(tmp_path, cache):
+    fault = """
+        fault.shared = outputs[0].copy()
+        time.sleep(0.02)
+        return [fault.shared]"""
+    findings = upgrade(tmp_path, cache, small_network(tmp_path), fault).findings("new")
+    assert findings.keys() & {"nondeterministic", "failed"}
+
+
+def test_results_that_go_wrong_only_after_many_calls(tmp_path, cache):
+    outcome = upgrade(tmp_path, cache, small_network(tmp_path), "if call > 100: outputs[0][:] = 0")
+    assert "more than rounding explains" in outcome.findings("new")["nondeterministic"]
 
 
 def test_only_the_first_call_differs(tmp_path, cache):

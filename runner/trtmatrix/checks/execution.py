@@ -1,6 +1,7 @@
 """Builds a cell and has one process run all its inputs. The other checks judge what that leaves."""
 
 import shutil
+from pathlib import Path
 
 from trtmatrix.checks.accuracy.expectation import Expectation
 from trtmatrix.checks.accuracy.stale import ALTERED, altered_inputs
@@ -46,7 +47,7 @@ def execute(
 def repeat(
     cell: ReadyCell, expected: Expectation, runner: ModelRunner, build: int, times: int, seconds: float
 ) -> ProcessRuns:
-    """Must be a process's first request after loading: its first call is one of the runs."""
+    """Ask for it first after loading, so that the process's first call is one of the runs."""
     keep = cell.classes / f"build-{build}"
     return ProcessRuns(
         build=build, runs=runner.repeat(cell.sample, keep, expected.checker.ignored, times, seconds)
@@ -78,7 +79,9 @@ def _attempt(
             for name, probe in rows.items():
                 if isinstance(probe, RowProbe):
                     runner.run(probe.inputs, cell.outputs(name))
-            concurrent, captures = _run_concurrently(cell, expected, runner), runner.capture(cell.sample)
+            other = altered or next((batch.inputs for batch in cell.dataset.batches[1:]), None)
+            concurrent = _run_concurrently(cell, expected, runner, other)
+            captures = runner.capture(cell.sample)
     except FailureError as error:
         figures = Figures(method=method, build=build, failing_batch=index)
         return ended("execution", error.failure).replace(figures=figures), None
@@ -90,9 +93,13 @@ def _attempt(
     )
 
 
-def _run_concurrently(cell: ReadyCell, expected: Expectation, runner: ModelRunner) -> list[list[Run]] | str:
+def _run_concurrently(
+    cell: ReadyCell, expected: Expectation, runner: ModelRunner, other: Path | None
+) -> list[list[Run]] | str:
     wanted, keep, ignore = cell.plan.determinism, cell.classes / "threads", expected.checker.ignored
     if wanted.threads < 2:
         return "one thread was asked for"
     seconds = cell.plan.seconds_for("rounds")
-    return runner.repeat_concurrently(cell.sample, keep, ignore, wanted.threads, wanted.rounds, seconds)
+    return runner.repeat_concurrently(
+        cell.sample, keep, ignore, wanted.threads, wanted.rounds, seconds, other
+    )

@@ -19,6 +19,7 @@ _COMPARES = _THRESHOLDS | {"Equal", "ArgMax", "ArgMin", "Hardmax", "MaxUnpool"}
 _INDICES = {("ArgMax", 0), ("ArgMin", 0), ("TopK", 1)}
 _ARITHMETIC = {"Add", "Sub", "Mul", "Div", "Mod"}
 _STEPS = {"Floor", "Ceil", "Round", "Sign", "Mod", "ThresholdedRelu", "Shrink"}
+_BOUNDS = {"Clip", "Min", "Tanh", "Sigmoid", "HardSigmoid", "Softmax"}
 _SELECTS = {"NonMaxSuppression", "NonZero", "Compress", "Unique", "TopK"}
 _SELECTS |= {"EfficientNMS_TRT", "BatchedNMS_TRT", "BatchedNMSDynamic_TRT"}
 # Behind these, picked rows are merged or put back in place, and their order no longer shows.
@@ -76,6 +77,12 @@ def inlined(model: ir.Model, spared: Container[ir.OperatorIdentifier] = ()) -> i
     return model
 
 
+def is_bounded(value: ir.Value) -> bool:
+    """Whether it is only a scaled form of something that the graph holds within a range."""
+    scaled = _upstream(value, (MOVES_DATA | _ARITHMETIC | _STEPS | {"Max"}).__contains__)
+    return any(node.op_type in _BOUNDS for node, _ in scaled)
+
+
 def may_be_float(value: ir.Value) -> bool:
     return value.dtype is None or value.dtype.is_floating_point()
 
@@ -112,7 +119,7 @@ def _trace_output(output: ir.Value, on_data: Callable[[ir.Node], list[ir.Value]]
     traits = OutputTraits(
         selected=bool(selectors),
         ranked={node.op_type for node in selectors} == {"TopK"},
-        in_order=all(node.op_type in ("Compress", "NonZero") for node in selectors),
+        in_order=all(node.op_type in ("Compress", "NonZero", "Unique") for node in selectors),
         quantized=any(node.op_type in QUANTIZES for node in upstream),
         stepwise=bool(steps),
         saturating=any(node.op_type == "Sigmoid" for node, _ in ends),

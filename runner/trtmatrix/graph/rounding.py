@@ -13,7 +13,7 @@ import onnx_ir as ir
 from trtmatrix.core.traits import SCORES_PREFIX, Bits
 from trtmatrix.graph.editor import cast_input, feed_through, insert, reroute
 from trtmatrix.graph.ir_tools import direct_values, infer_types
-from trtmatrix.graph.lineage import MOVES_DATA, NOISES, inexact_values, inlined, safe_to_round
+from trtmatrix.graph.lineage import MOVES_DATA, NOISES, inexact_values, inlined, is_bounded, safe_to_round
 from trtmatrix.graph.steps import part_equal_scores, quantizer_inputs
 
 CONTROLS = "trtmatrix/controls"
@@ -29,8 +29,6 @@ _PICKS_ALONG = {"TopK": -1, "NonZero": 1, "NonMaxSuppression": 0, "Compress": 0}
 _END = 2**62
 _LARGEST_INTEGERS = {ir.DataType.UINT8: 255, ir.DataType.INT8: 127}
 _LARGEST_INTEGERS |= {ir.DataType.UINT16: 65535, ir.DataType.INT16: 32767}
-_OVERSHOOT = 1.02
-_NEARLY_ALL = 0.999
 
 
 def controls(bits: Bits, extra: int, gain: float = 1) -> list[float]:
@@ -105,6 +103,8 @@ def round_on_demand(model: ir.Model, scores: Iterable[str], with_gain: bool = Fa
         copy = ir.node("Identity", [by_name[name]], outputs=[ir.Value(name=SCORES_PREFIX + name)])
         graph.append(copy)
         graph.outputs.append(copy.outputs[0])
+    if opset >= 8:
+        _keep_from_wrapping(graph)
     rounded = _to_round(model)
     quantized = quantizer_inputs(model)
     control = ir.val(CONTROLS, _FLOAT, [len(UNROUNDED)])
@@ -138,8 +138,6 @@ def round_on_demand(model: ir.Model, scores: Iterable[str], with_gain: bool = Fa
             reroute(scope, result, partial(_add, offset))
     if with_gain and opset >= 11:
         part_equal_scores(graph, *(knobs[at].outputs[0] for at in (0, _SLIGHT_CONTROL, -1)))
-    if opset >= 9:
-        _keep_from_wrapping(graph)
     insert(graph, [*header, *knobs, *bounds])
 
 
@@ -151,11 +149,8 @@ def shift_noise(model: ir.Model, by: float) -> None:
             bounds = {"mean": by} if "Normal" in node.op_type else {"low": by, "high": by + 1}
             for name, bound in bounds.items():
                 node.attributes[name] = ir.AttrFloat32(name, bound)
-        elif node.op_type == "Dropout" and len(node.inputs) > 2:
-            ratio = ir.node("Constant", [], {"value": ir.tensor(np.array(_NEARLY_ALL, np.float32))})
-            assert node.graph is not None
-            node.graph.insert_before(node, ratio)
-            node.replace_input_with(1, ratio.outputs[0])
+        elif node.op_type == "Dropout" and len(node.inputs) > 2 and node.inputs[1]:
+            feed_through(node, 1, _nearly_all_or_none)
 
 
 def roll_picks(model: ir.Model) -> None:
@@ -202,14 +197,17 @@ def _keep_from_wrapping(graph: ir.Graph) -> None:
     """A white pixel that is rounded up to 256 would turn black, and that would excuse any other."""
 
     def capped(largest: int, x: ir.Value) -> list[ir.Node]:
-        top, beyond = (_constant(np.float32(each)) for each in (largest, largest * _OVERSHOOT))
-        near, least = ir.node("Less", [x, *beyond.outputs]), ir.node("Min", [x, *top.outputs])
-        return [top, beyond, near, least, ir.node("Where", [*near.outputs, *least.outputs, x])]
+        return [top := _constant(np.float32(largest)), ir.node("Min", [x, *top.outputs])]
 
     for node in [node for node in graph.all_nodes() if node.op_type == "Cast"]:
         largest = _LARGEST_INTEGERS.get(ir.DataType(node.attributes["to"].as_int()))
-        if largest and (source := node.inputs[0]) and source.dtype == _FLOAT:
+        if largest and (source := node.inputs[0]) and source.dtype == _FLOAT and is_bounded(source):
             feed_through(node, 0, partial(capped, largest))
+
+
+def _nearly_all_or_none(share: ir.Value) -> list[ir.Node]:
+    any_at_all, most = ir.node("Ceil", [share]), _constant(np.array(0.999, (share.dtype or _FLOAT).numpy()))
+    return [any_at_all, most, ir.node("Mul", [*any_at_all.outputs, *most.outputs])]
 
 
 def _add(offset: ir.Value, x: ir.Value) -> list[ir.Node]:

@@ -10,6 +10,7 @@ import numpy as np
 from trtmatrix.config.settings import Metric
 from trtmatrix.core.arrays import Array
 from trtmatrix.core.errors import InputError
+from trtmatrix.core.words import count
 from trtmatrix.judge.levels import Level
 from trtmatrix.worker.tensors import Tensors
 
@@ -44,7 +45,7 @@ def allowed_drop(metric: Metric, level: Level, reference: Score, unsettled: bool
         return _MOST_DROP * (abs(reference.value) or 1)
     drop = _DROP[level.name]
     if metric.kind in ("cosine", "python") or not reference.count:
-        return drop * abs(reference.value)
+        return drop * (abs(reference.value) or 1)
     # Whole samples flip at near ties, so a small data set needs room for a few.
     return drop + math.floor(1 + 3 * math.sqrt(drop * reference.count)) / reference.count
 
@@ -73,8 +74,14 @@ def score(metric: Metric, output: str, got: Tensors, truth: Tensors, labels: Arr
     found, right = np.asarray(got[output]), np.asarray(truth[output])
     if found.shape != right.shape:
         return Score(0, math.prod(right.shape[:-1]))
+    too_few = 1 if metric.kind == "cosine" else metric.k
+    if right.dtype.kind == "f" and (width := _rows(right).shape[1]) <= too_few:
+        raise InputError(
+            f"The {title(metric)} cannot show a fault in '{output}', whose rows have "
+            f"{count(width, 'value')}. Give a function of your own as the metric."
+        )
     if metric.kind == "cosine":
-        found, right = (side.reshape(-1, right.shape[-1]).astype(np.float64) for side in (found, right))
+        found, right = (_rows(side).astype(np.float64) for side in (found, right))
         norms = np.linalg.norm(found, axis=1) * np.linalg.norm(right, axis=1)
         cosines = np.divide((found * right).sum(1), norms, out=(found == right).all(1) * 1.0, where=norms > 0)
         return Score(float(cosines.sum()), len(cosines))
@@ -89,8 +96,13 @@ def _best(output: Array, k: int) -> Array:
     """The k best classes of each row. An integer output already names its class."""
     if output.dtype.kind != "f":
         return output.reshape(-1, 1)
-    scores = output.squeeze(tuple(axis for axis in range(2, output.ndim) if output.shape[axis] == 1))
-    return np.argsort(-scores.reshape(-1, scores.shape[-1]), kind="stable")[:, :k]
+    return np.argsort(-_rows(output), kind="stable")[:, :k]
+
+
+def _rows(output: Array) -> Array:
+    """A pooled map, as in (N, C, 1, 1), has rows of C values."""
+    values = np.atleast_1d(output.squeeze(tuple(at for at in range(2, output.ndim) if output.shape[at] == 1)))
+    return values.reshape(math.prod(values.shape[:-1]), values.shape[-1])
 
 
 def _detections(metric: Metric, output: str, got: Tensors, truth: Tensors) -> Score:

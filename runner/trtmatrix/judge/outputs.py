@@ -13,6 +13,7 @@ from trtmatrix.judge.difference import Difference, chunks, difference, is_float
 from trtmatrix.judge.evidence import COARSEST_COUNTED, Evidence
 from trtmatrix.judge.fault import Fault
 from trtmatrix.judge.layout import misarrangement
+from trtmatrix.judge.leaps import leaps_too_often
 from trtmatrix.judge.sets import SetMatch
 from trtmatrix.judge.spread import wrong_spread
 from trtmatrix.judge.totals import wrong_total
@@ -177,6 +178,12 @@ def _integer_fault(
         allowed = max(min(2 * flips, math.ceil(error.elements / 2)), flips if slight else 0)
         allowed = 2 * flips if sensitivity.decides(name, got, evidence) else allowed
         step = 2 * max((moved.max_abs for moved, _ in noise), default=0)
+        if (
+            error.mismatches
+            and not evidence.level_of(name).quantized
+            and leaps_too_often(name, got, evidence)
+        ):
+            allowed = 0
     if error.mismatches <= allowed and error.max_abs <= step:
         return None
     text = f"differs in {error.mismatches} of {error.elements} values"

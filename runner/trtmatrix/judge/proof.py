@@ -8,7 +8,7 @@ import numpy as np
 
 from trtmatrix.core.arrays import Array
 from trtmatrix.core.traits import OutputTraits
-from trtmatrix.judge.difference import chunks, is_defined, is_float
+from trtmatrix.judge.difference import are_equal, chunks, is_defined, is_float
 from trtmatrix.judge.levels import FP32
 from trtmatrix.worker.tensors import Tensors
 
@@ -25,11 +25,12 @@ class _Lack(Enum):
     MASKED = "is all masked"
     ZERO = "is all zeros"
     ALIKE = "has one value throughout"
+    SAME_ROWS = "is the same for every row"
     STRUCTURAL = "does not depend on the inputs' values"
 
 
 # A label of 0 or a shape is a proper result beside an output that shows the model at work.
-_EXCUSABLE = (_Lack.ALIKE, _Lack.STRUCTURAL)
+_EXCUSABLE = (_Lack.ALIKE, _Lack.SAME_ROWS, _Lack.STRUCTURAL)
 
 
 def unproven(
@@ -42,6 +43,7 @@ def unproven(
     lacks: dict[str, _Lack] = {}
     proven: set[str] = set()
     values: dict[str, object] = {}
+    at_work = False
     for truth in truths:
         for name in (name for name in truth if name not in proven):
             lack = _lack(truth[name], traits.get(name) or OutputTraits(), synthetic)
@@ -52,11 +54,13 @@ def unproven(
                 lacks[name] = max(lack, lacks.get(name, lack), key=list(_Lack).index)
             else:
                 proven.add(name)
+                # Noise often gets one label in every row. That is a result, but it vouches for no other.
+                at_work |= not (synthetic and _has_same_rows(truth[name]))
                 lacks.pop(name, None)
         if not lacks:
             break
     grave = {name: lack.value for name, lack in lacks.items() if lack not in _EXCUSABLE}
-    if grave or proven or (traits and all(output.structural for output in traits.values())):
+    if grave or at_work or (traits and all(output.structural for output in traits.values())):
         return grave
     return {name: lack.value for name, lack in lacks.items()}
 
@@ -81,9 +85,14 @@ def _lack(truth: Array, traits: OutputTraits, synthetic: bool) -> _Lack | None:
     # Zero is also what a label or a comparison makes of NaN, so it could not show an overflow.
     if max(-low, high) <= (FP32.sigmoid if traits.saturating else 0):
         return _Lack.ZERO if measured else _Lack.ALIKE
+    if synthetic and measured and _has_same_rows(truth):
+        return _Lack.SAME_ROWS
     if low < high:
         return None
     if traits.selected or traits.saturating:
         return _Lack.ALIKE if truth.size >= _FEWEST_ALIKE else None
-    many = truth.size > 1 if synthetic else math.prod(truth.shape[1:]) >= _FEWEST_ALIKE
-    return _Lack.ALIKE if measured and many else None
+    return _Lack.ALIKE if measured and math.prod(truth.shape[1:]) >= _FEWEST_ALIKE else None
+
+
+def _has_same_rows(truth: Array) -> bool:
+    return truth.ndim > 0 and len(truth) > 1 and all(are_equal(truth[:1], row[None]) for row in truth[1:])

@@ -3,6 +3,7 @@
 A cell passes only if each of its required checks was made. Only a release or the model can make it fail.
 """
 
+import math
 from collections.abc import Sequence
 
 from trtmatrix.config.gates import Budget
@@ -144,12 +145,21 @@ def _is_shared(finding: Finding, cell: Cell, baseline: Cell) -> bool:
         return False
     same = (finding.kind, finding.output, "fail")
     shared = any((other.kind, other.output, other.severity) == same for other in baseline.findings)
-    return shared and _error(cell, finding.output) <= WORSE * _error(baseline, finding.output)
+    ours, theirs = (_errors(each, finding) for each in (cell, baseline))
+    return shared and all(error <= WORSE * theirs.get(name, 0) for name, error in ours.items())
 
 
-def _error(cell: Cell, name: str | None) -> float:
-    outputs = cell.accuracy.outputs if cell.accuracy else []
-    return next((out.rel_l2 or out.mismatches or 0 for out in outputs if out.name == name), 0)
+def _errors(cell: Cell, finding: Finding) -> dict[str, float]:
+    """Of the finding's output, or else of the metrics that fail."""
+    if not cell.accuracy:
+        return {}
+    if finding.kind == "inaccurate" and finding.output is None:
+        return {each.name: each.reference - each.value for each in cell.accuracy.metrics if not each.passed}
+    return {  # One that has another shape has no figure.
+        out.name: next((size for size in (out.rel_l2, out.mismatches) if size is not None), math.inf)
+        for out in cell.accuracy.outputs
+        if out.name == finding.output
+    }
 
 
 def _with_lost_repeatability(findings: Sequence[Finding], baseline: Cell) -> list[Finding]:

@@ -96,10 +96,17 @@ class ModelRunner:
         return runs
 
     def repeat_concurrently(
-        self, inputs: Path, keep: Path, ignore: Sequence[str], threads: int, rounds: int, seconds: float
+        self,
+        inputs: Path,
+        keep: Path,
+        ignore: Sequence[str],
+        threads: int,
+        rounds: int,
+        seconds: float,
+        other: Path | None,
     ) -> list[list[Run]] | str:
-        """Each round's runs, or why there is no room for more contexts."""
-        arguments = {"threads": threads, "rounds": rounds, "seconds": seconds}
+        """Each round's runs, or why there is no room for more contexts. One more thread runs `other`."""
+        arguments = {"threads": threads, "rounds": rounds, "seconds": seconds, "other": other}
         try:
             reply = self._call("repeat_concurrently", inputs=inputs, keep=keep, ignore=ignore, **arguments)
         except FailureError as error:

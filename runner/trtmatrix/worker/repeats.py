@@ -9,7 +9,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Optional, Tuple
+from typing import Callable, Optional, Tuple
 
 import numpy as np
 
@@ -43,13 +43,23 @@ class Repeater:
             runs.append(self._run(context))
         return runs
 
-    def concurrently(self, engine: Engine, threads: int, rounds: int, seconds: float) -> list[list[Run]]:
-        """Each round's runs, one for each thread. A thread has its own context and buffers."""
+    def concurrently(
+        self,
+        engine: Engine,
+        threads: int,
+        rounds: int,
+        seconds: float,
+        beside: Callable[[], tensors.Tensors] | None = None,
+    ) -> list[list[Run]]:
+        """Each round's runs, one for each thread. A thread has its own context and buffers.
+
+        Threads with equal inputs could share a buffer unnoticed, so `beside` runs other inputs meanwhile.
+        """
         room = engine.room_for_contexts()
         if room is not None and room < 2:
             raise UnavailableError("two more contexts do not fit in free memory")
         contexts = [further_context(engine) for _ in range(min(threads, room or threads))]
-        together = threading.Barrier(len(contexts))
+        together = threading.Barrier(len(contexts) + bool(beside))
 
         def run(context: Context) -> Run:
             together.wait()
@@ -59,8 +69,18 @@ class Repeater:
         results: list[list[Run]] = []
         with ThreadPoolExecutor(len(contexts)) as pool:
             while len(results) < rounds and (not results or time.monotonic() < deadline):
-                results.append(list(pool.map(run, contexts)))
+                running, alike = pool.map(run, contexts), False
+                if beside:
+                    together.wait()
+                    alike = self._is_usual(beside())
+                results.append(runs := list(running))
+                if beside and alike and not self._is_usual(beside()):
+                    runs[0] = runs[0][0], "a thread with other inputs got this thread's result."
         return results
+
+    def _is_usual(self, outputs: tensors.Tensors) -> bool:
+        files = tensors.files(self.first) if self.first else {}
+        return bool(files) and all(tensors.holds(files[name], outputs[name]) for name in files)
 
     def _run(self, context: Context) -> Run:
         error = None

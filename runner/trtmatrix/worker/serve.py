@@ -13,6 +13,7 @@ import socket
 import sys
 import time
 import traceback
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -83,10 +84,18 @@ class Requests:
         return runs
 
     def repeat_concurrently(
-        self, inputs: str, keep: str, ignore: list[str], threads: int, rounds: int, seconds: float
+        self,
+        inputs: str,
+        keep: str,
+        ignore: list[str],
+        threads: int,
+        rounds: int,
+        seconds: float,
+        other: str | None = None,
     ) -> list[list[Run]]:
         repeater = self._repeater(inputs, keep, ignore, self._first.get(inputs))
-        return repeater.concurrently(self._engine, threads, rounds, seconds)
+        beside = partial(self._context.run, self._feed(other)) if other else None
+        return repeater.concurrently(self._engine, threads, rounds, seconds, beside)
 
     def pin(self, processors: list[int]) -> None:
         """Only the thread that runs the model."""

@@ -180,6 +180,7 @@ def test_twenty_threads_agree(gpu):
         threads=20,
         rounds=100,
         seconds=600,
+        other=gpu.saved({"x": -X}),
     )
     runs = [tuple(run) for results in rounds for run in results]
     assert len(runs) == 2000

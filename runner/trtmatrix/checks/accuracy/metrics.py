@@ -35,6 +35,11 @@ def judge_metric(
         return sum(scores, Score())
 
     reference = total(map(expected.original.reference, batches))
+    if not math.isfinite(reference.value):
+        raise InputError(
+            f"The metric {title(metric)} is {reference.value} for the reference itself, which leaves no "
+            "limit. Make it finite, as with a small number added to a divisor."
+        )
     reached = total(map(cell.got, range(len(batches))))
     ideal = total(map(expected.checker.reference, batches)) if expected.quantized else reference
     if metric.max_drop is None:
@@ -69,6 +74,13 @@ def judge_metric(
                     f" The calibration data is the cause: calibrated on the inputs, it is {fitted:.4g}."
                 )
     return result, Finding(kind="inaccurate", severity="fail", message=message)
+
+
+def finds_no_boxes(cell: ReadyCell, expected: Expectation, metric: Metric) -> bool:
+    """In the reference. A runtime that finds nothing at all would then match it in full."""
+    output, batches = metric.output or cell.model.outputs[0].name, cell.dataset.batches
+    sides = zip(batches, map(expected.original.reference, batches), strict=True)
+    return metric.kind == "detections" and not any(_score(metric, output, b, t, t).count for b, t in sides)
 
 
 def _calibrated_both_ways(cell: ReadyCell, expected: Expectation) -> tuple[Evaluator, Evaluator] | None:

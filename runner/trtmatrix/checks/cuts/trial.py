@@ -63,7 +63,14 @@ def judged(session: TrialSession, cell: ReadyCell, cut: Cut, outcome: Outcome) -
 
 def checker_of(session: TrialSession, cell: ReadyCell, cut: Cut) -> OutputChecker:
     references, whole = session.references(cut.folder), expectation_of(session.context, cell).checker
-    checker = OutputChecker(references, whole.level, cut.graph, references.exact(cut.graph), whole.tolerances)
+    checker = OutputChecker(
+        references,
+        whole.level,
+        cut.graph,
+        references.exact(cut.graph),
+        whole.tolerances,
+        batches=(cut.batch,),
+    )
     if cell.job.calibration:
         data = Dataset((cut.batch,), "", {}, {})
         with suppress(ConversionError, AlreadyConvertedError):

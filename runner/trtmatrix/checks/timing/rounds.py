@@ -77,6 +77,8 @@ def time_wave(context: RunContext, wave: Wanted, index: int) -> list[Conditions]
         for (cell, series), slices in timings.items():
             if not conditions[cell.device].disturbed:
                 cell.series[series][index] = Sample(cell.processes[-1].build, slices)
+        worn = {cell for (cell, _), slices in timings.items() if _calls(slices) > _REPEATS}
+        side_by_side(lambda cell: _repeat_once_more(cell, runners[cell]), worn, PROCESSORS)
         if fresh := [cell for cell in loaded if runners[cell].job and not cell.precision]:
             context.progress(f"inspecting {words.count(len(fresh), 'cell')}")
             most = 1 if any(device.gpu for device in devices) else PROCESSORS
@@ -99,11 +101,7 @@ def _measure(
         for (cell, series), timing in zip(jobs, timings, strict=True):
             if not isinstance(timing, Failure):
                 measured |= {(cell, series): timing} if timing else {}
-                if (
-                    cell.has_tail
-                    and name == "latency"
-                    and sum(map(len, timing[END_TO_END])) < FEWEST_TAIL_CALLS
-                ):
+                if cell.has_tail and name == "latency" and _calls(timing) < FEWEST_TAIL_CALLS:
                     cell.unmeasurable["p99"] = f"{FEWEST_TAIL_CALLS} calls a round exceed `budgets.timing`"
             elif name == "throughput" and timing.cause in ("memory", "unavailable"):
                 cell.unmeasurable[name] = timing.text.rstrip(".")
@@ -125,6 +123,23 @@ def _load(cell: TimedCell, runner: ModelRunner, wanted: set[Series]) -> bool:
         cell.drop(error.failure)
         return False
     return True
+
+
+def _calls(slices: Slices) -> int:
+    return sum(map(len, slices.get(END_TO_END, [])))
+
+
+def _repeat_once_more(cell: TimedCell, runner: ModelRunner) -> None:
+    """Timed calls are not looked at, so this is what shows a runtime that goes wrong after many."""
+    process = cell.processes[-1]
+    try:
+        if runner.job:
+            process.runs += repeat(
+                cell.checked.ready, cell.checked.expected, runner, process.build, 1, 0
+            ).runs
+    except FailureError as error:
+        runner.close()
+        cell.drop(error.failure)
 
 
 def _model(context: RunContext, cell: TimedCell, runner: ModelRunner, series: Series) -> LoadedModel:

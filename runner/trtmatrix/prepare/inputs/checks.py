@@ -73,5 +73,6 @@ def _labels(metric: Metric, staged: StagedModel, dataset: Dataset) -> Iterator[P
             return
         if (beyond := labels[labels >= classes]).size:
             counted = f"'{output.name}' has {classes} classes, counted from 0"
-            yield "labels", f"{batch.name} has the label {beyond[0]:g}, but {counted}."
+            advice = " For a yes-or-no score, give a function of your own as the metric." * (classes == 1)
+            yield "labels", f"{batch.name} has the label {beyond[0]:g}, but {counted}.{advice}"
             return
