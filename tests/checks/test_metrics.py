@@ -31,9 +31,11 @@ def test_a_function_that_is_infinite_for_the_reference_is_refused(model, tmp_pat
 @pytest.mark.parametrize("kind", ["agreement", "cosine"])
 def test_rows_of_one_value_have_no_best_class_or_direction(model, kind):
     text = "g (float[2, 64] x) => (float[2, 1] y) { a = MatMul(x, w) y = Sigmoid(a) }"
-    graph = model(text, {"w": normal(64, 1, seed=1)}, {"x": normal(2, 64)}, metrics=[{"kind": kind}])
-    with pytest.raises(InputError, match="cannot show a fault in 'y'"):
-        graph.result([graph.truth()])
+    parts, metrics = (text, {"w": normal(64, 1, seed=1)}, {"x": normal(2, 64)}), [{"kind": kind}]
+    compared = model(*parts, metrics=metrics)
+    assert compared.result([compared.truth()]).check.state == "made"
+    ignored = model(*parts, metrics=metrics, tolerances={"y": {"ignore": True}})
+    assert "the rows of 'y' have only 1 value" in ignored.result([compared.truth()]).check.reason
 
 
 @pytest.mark.parametrize(("level", "state"), [(0, "made"), (99, "missed")])

@@ -64,7 +64,7 @@ def test_findings_are_those_of_a_local_run_and_files_travel_once(tmp_path, cache
     environments = {
         "old": HOST,
         "wrong": planted(tmp_path, "return [y + 1 for y in outputs]", "wrong"),
-        "varying": planted(tmp_path, "return [y + call % 2 for y in outputs]", "varying"),
+        "varying": planted(tmp_path, "return [y + (call % 4 == 1) for y in outputs]", "varying"),
     }
     settings = {"models": models(tmp_path, one=4, two=3)}
     local = findings(run(tmp_path, cache, None, environments, **settings))

@@ -1,7 +1,7 @@
 """Task metrics. Each scores one batch as a sum and a count, and higher is better."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -67,6 +67,19 @@ def outputs_read_as_sets(metric: Metric, first_output: str) -> set[str]:
     return {name for name in named if name} if metric.kind == "detections" else set()
 
 
+def why_blind(metric: Metric, output: str, truths: Iterable[Tensors]) -> str | None:
+    """Why it would be perfect for outputs that are wrong."""
+    if metric.kind == "python":
+        return None
+    if metric.kind == "detections":
+        found = any(len(boxes) for truth in truths for boxes, _ in _boxes(metric, output, truth))
+        return None if found else "the reference detects nothing"
+    right = next(iter(truths))[output]
+    if right.dtype.kind == "f" and _rows(right).shape[1] <= (1 if metric.kind == "cosine" else metric.k):
+        return f"the rows of '{output}' have only {count(_rows(right).shape[1], 'value')}"
+    return None
+
+
 def score(metric: Metric, output: str, got: Tensors, truth: Tensors, labels: Array | None) -> Score:
     """For the built-in kinds."""
     if metric.kind == "detections":
@@ -74,12 +87,6 @@ def score(metric: Metric, output: str, got: Tensors, truth: Tensors, labels: Arr
     found, right = np.asarray(got[output]), np.asarray(truth[output])
     if found.shape != right.shape:
         return Score(0, math.prod(right.shape[:-1]))
-    too_few = 1 if metric.kind == "cosine" else metric.k
-    if right.dtype.kind == "f" and (width := _rows(right).shape[1]) <= too_few:
-        raise InputError(
-            f"The {title(metric)} cannot show a fault in '{output}', whose rows have "
-            f"{count(width, 'value')}. Give a function of your own as the metric."
-        )
     if metric.kind == "cosine":
         found, right = (_rows(side).astype(np.float64) for side in (found, right))
         norms = np.linalg.norm(found, axis=1) * np.linalg.norm(right, axis=1)

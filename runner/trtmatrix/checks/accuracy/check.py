@@ -8,7 +8,7 @@ from trtmatrix.checks.accuracy.batches import Looks, look_closer
 from trtmatrix.checks.accuracy.checker import OutputChecker
 from trtmatrix.checks.accuracy.expectation import Expectation
 from trtmatrix.checks.accuracy.losses import blame, separate_losses
-from trtmatrix.checks.accuracy.metrics import finds_no_boxes, judge_metric
+from trtmatrix.checks.accuracy.metrics import judge_metric
 from trtmatrix.checks.accuracy.proof import why_unproven
 from trtmatrix.checks.accuracy.stale import stale_outputs
 from trtmatrix.core.arrays import Array
@@ -66,8 +66,6 @@ def _judge(cell: ReadyCell, expected: Expectation) -> tuple[CheckResult, dict[st
     if not any(output.non_finite for output in outputs) and _can_be_scored(cell, expected, overall, looks):
         scored = [judge_metric(cell, expected, metric, unjudged) for metric in cell.plan.model.scored_by]
     doubt = why_unproven(cell, expected.checker, looks, overall, cell.plan.model.scored_by if scored else ())
-    if scored and any(finds_no_boxes(cell, expected, metric) for metric in cell.plan.model.scored_by):
-        doubt = "The reference detects nothing, so no fault could show. Give `inputs:` in which it does."
     samples = sum(batch.rows or batch.size or 1 for batch in batches)
     accuracy = Accuracy(
         against=expected.against,

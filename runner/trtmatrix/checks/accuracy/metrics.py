@@ -76,13 +76,6 @@ def judge_metric(
     return result, Finding(kind="inaccurate", severity="fail", message=message)
 
 
-def finds_no_boxes(cell: ReadyCell, expected: Expectation, metric: Metric) -> bool:
-    """In the reference. A runtime that finds nothing at all would then match it in full."""
-    output, batches = metric.output or cell.model.outputs[0].name, cell.dataset.batches
-    sides = zip(batches, map(expected.original.reference, batches), strict=True)
-    return metric.kind == "detections" and not any(_score(metric, output, b, t, t).count for b, t in sides)
-
-
 def _calibrated_both_ways(cell: ReadyCell, expected: Expectation) -> tuple[Evaluator, Evaluator] | None:
     """The INT8 graph from the user's calibration data, and one from the inputs themselves."""
     checker, model, data = expected.checker, cell.model.graph, cell.dataset

@@ -7,7 +7,7 @@ from trtmatrix.checks.accuracy.checker import OutputChecker
 from trtmatrix.config.settings import Metric
 from trtmatrix.judge.difference import Differences
 from trtmatrix.judge.levels import MOST_REL_L2
-from trtmatrix.judge.metrics import outputs_scored
+from trtmatrix.judge.metrics import outputs_scored, title, why_blind
 from trtmatrix.judge.proof import unproven
 from trtmatrix.runtime.ready import ReadyCell
 
@@ -17,6 +17,25 @@ _LIMITS = "Give limits for it under `tolerances:`"
 
 
 def why_unproven(
+    cell: ReadyCell,
+    checker: OutputChecker,
+    looks: Looks,
+    errors: list[Differences],
+    metrics: Sequence[Metric],
+) -> str | None:
+    """A metric stands in for an output only if it could show a fault itself."""
+    seeing, remark = [], ""
+    for metric in metrics:
+        truths = map(checker.reference, cell.dataset.batches)
+        if why := why_blind(metric, metric.output or cell.model.outputs[0].name, truths):
+            remark += f" The metric '{title(metric)}' can show no fault, since {why}."
+        else:
+            seeing.append(metric)
+    doubt = _first_doubt(cell, checker, looks, errors, seeing)
+    return doubt and doubt + remark
+
+
+def _first_doubt(
     cell: ReadyCell,
     checker: OutputChecker,
     looks: Looks,
