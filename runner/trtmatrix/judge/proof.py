@@ -46,8 +46,9 @@ def unproven(
     at_work = False
     for truth in truths:
         for name in (name for name in truth if name not in proven):
-            lack = _lack(truth[name], traits.get(name) or OutputTraits(), synthetic)
-            if lack is _Lack.ALIKE and not traits.get(name, OutputTraits()).saturating:
+            own = traits.get(name) or OutputTraits()
+            lack = _lack(truth[name], own, synthetic)
+            if lack is _Lack.ALIKE and not own.saturating:
                 value = np.nanmax(truth[name])
                 lack = lack if values.setdefault(name, value) == value else None
             if lack:

@@ -80,7 +80,7 @@ class Repeater:
 
     def _is_usual(self, outputs: tensors.Tensors) -> bool:
         files = tensors.files(self.first) if self.first else {}
-        return bool(files) and all(tensors.holds(files[name], outputs[name]) for name in files)
+        return bool(files) and _hold(files, outputs)
 
     def _run(self, context: Context) -> Run:
         error = None
@@ -119,7 +119,11 @@ def _is_stored(outputs: tensors.Tensors, folder: Path) -> bool:
     if sum(array.nbytes for array in outputs.values()) <= tensors.LARGE_BYTES:
         return False
     files = tensors.files(folder)
-    return files.keys() == outputs.keys() and all(tensors.holds(files[name], outputs[name]) for name in files)
+    return files.keys() == outputs.keys() and _hold(files, outputs)
+
+
+def _hold(files: dict[str, Path], outputs: tensors.Tensors) -> bool:
+    return all(tensors.holds(files[name], outputs[name]) for name in files)
 
 
 def _digest(outputs: tensors.Tensors) -> str:

@@ -77,7 +77,9 @@ def time_wave(context: RunContext, wave: Wanted, index: int) -> list[Conditions]
         for (cell, series), slices in timings.items():
             if not conditions[cell.device].disturbed:
                 cell.series[series][index] = Sample(cell.processes[-1].build, slices)
-        worn = {cell for (cell, _), slices in timings.items() if _calls(slices) > _REPEATS}
+        worn = {
+            cell for (cell, _), slices in timings.items() if _calls(slices) > _REPEATS and runners[cell].job
+        }
         side_by_side(lambda cell: _repeat_once_more(cell, runners[cell]), worn, PROCESSORS)
         if fresh := [cell for cell in loaded if runners[cell].job and not cell.precision]:
             context.progress(f"inspecting {words.count(len(fresh), 'cell')}")
@@ -131,12 +133,9 @@ def _calls(slices: Slices) -> int:
 
 def _repeat_once_more(cell: TimedCell, runner: ModelRunner) -> None:
     """Timed calls are not looked at, so this is what shows a runtime that goes wrong after many."""
-    process = cell.processes[-1]
+    checked, process = cell.checked, cell.processes[-1]
     try:
-        if runner.job:
-            process.runs += repeat(
-                cell.checked.ready, cell.checked.expected, runner, process.build, 1, 0
-            ).runs
+        process.runs += repeat(checked.ready, checked.expected, runner, process.build, 1, 0).runs
     except FailureError as error:
         runner.close()
         cell.drop(error.failure)

@@ -28,8 +28,8 @@ from trtmatrix.store.cache import Cache, digest
 from trtmatrix.store.user_files import check_file, watch
 
 _FORMAT = 2
-_SEARCH = 1  # Raise it when other synthetic inputs would be chosen.
 """A new one also changes every digest, so that stored runs can no longer be explained."""
+_SEARCH = 1  # Raise it when other synthetic inputs would be chosen.
 _READ_AS_EVER = (".npy", ".npz", ".pb", ".jpg", ".jpeg")
 _DESCRIPTION = "dataset.json"
 _DATASET = TypeAdapter(Dataset)
