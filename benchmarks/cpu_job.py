@@ -13,9 +13,9 @@ from pathlib import Path
 
 import numpy as np
 import yaml
-from huggingface_hub import hf_hub_download
 
 from benchmarks.timing import Row, install_release, polygraphy_passes, run_trtmatrix, seconds, show
+from trtmatrix.prepare.hub import download
 
 RELEASES = ("1.30.0", "1.32.0")
 _NOTING = """
@@ -59,7 +59,7 @@ def polygraphy(folder: Path, model: str, paths: dict[str, str]) -> float:
 
 
 def measure() -> list[Row]:
-    model = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
+    model = str(download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
     with tempfile.TemporaryDirectory() as scratch:
         folder, paths = Path(scratch), {}
         (folder / "noting").mkdir()

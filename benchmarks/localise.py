@@ -15,8 +15,9 @@ from pathlib import Path
 import numpy as np
 import onnx
 import yaml
-from huggingface_hub import hf_hub_download
 from uv import find_uv_bin
+
+from trtmatrix.prepare.hub import download
 
 PEER = ["polygraphy==0.53.6", "onnx-graphsurgeon", f"onnx=={onnx.__version__}", "onnxruntime==1.32.0"]
 INPUTS = Path(__file__).parents[1] / "examples/minilm/inputs.npz"
@@ -90,7 +91,7 @@ def peer(folder: Path, model: str) -> tuple[float, int, list[str]]:
 
 
 def measure() -> list[dict]:
-    model = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
+    model = str(download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         np.savez(folder / "inputs.npz", **{name: array[:1] for name, array in np.load(INPUTS).items()})

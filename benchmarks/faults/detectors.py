@@ -5,8 +5,9 @@ from itertools import pairwise
 
 import torch
 import transformers as hf
-from huggingface_hub import hf_hub_download
 from safetensors.torch import load_file
+
+from trtmatrix.prepare.hub import download
 
 _KEPT, _IOU, _LEAST_SCORE = 20, 0.5, 0.05
 
@@ -53,7 +54,7 @@ def pretrained_detr() -> torch.nn.Module:
     module = hf.DetrForObjectDetection.from_pretrained(name, config=config, attn_implementation="eager")
     backbone = {
         _renamed(key.partition("conv_encoder.model.")[2]): weights
-        for key, weights in load_file(hf_hub_download(name, "model.safetensors")).items()
+        for key, weights in load_file(download(name, "model.safetensors")).items()
         if "conv_encoder" in key and "num_batches" not in key
     }
     module.model.backbone.model.load_state_dict(backbone)

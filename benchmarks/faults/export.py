@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from huggingface_hub import hf_hub_download
 
 from benchmarks.faults import pytorch, samples
 from benchmarks.faults.models import NETWORKS
+from trtmatrix.prepare.hub import download
 from trtmatrix.worker import tensors
 
 
@@ -18,7 +18,7 @@ from trtmatrix.worker import tensors
 def write(name: str, folder: Path) -> None:
     (folder / "inputs").mkdir()
     if name == "piper":
-        shutil.copyfile(hf_hub_download(*samples.VOICE), folder / "model.onnx")
+        shutil.copyfile(download(*samples.VOICE), folder / "model.onnx")
         batches = samples.phonemes()
     else:
         torch.manual_seed(0)

@@ -2,15 +2,15 @@
 
 import json
 from functools import cache
-from pathlib import Path
 
 import numpy as np
 import onnxruntime
 import skimage.data
-from huggingface_hub import hf_hub_download
 from PIL import Image, ImageOps
 from scipy.signal import resample_poly
 from transformers import AutoTokenizer
+
+from trtmatrix.prepare.hub import download
 
 VOICE = "rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
 _PHOTOGRAPHS = ("astronaut", "chelsea", "coffee", "rocket")
@@ -37,7 +37,7 @@ def sentences(repository: str, **options: object) -> dict[str, np.ndarray]:
 
 def phonemes() -> list[dict[str, np.ndarray]]:
     """Inputs of the voice, with its noise switched off."""
-    table = json.loads(Path(hf_hub_download(VOICE[0], f"{VOICE[1]}.json")).read_bytes())["phoneme_id_map"]
+    table = json.loads(download(VOICE[0], f"{VOICE[1]}.json").read_bytes())["phoneme_id_map"]
     texts = ([table[sign][0] for sign in "_".join(f"^{text}$")] for text in _PHONEMES)
     scales = np.array([0, 1, 0], "f")
     return [
@@ -48,6 +48,6 @@ def phonemes() -> list[dict[str, np.ndarray]]:
 @cache
 def speech() -> np.ndarray:
     """Two sentences of 1.5 s at 16 kHz."""
-    voice = onnxruntime.InferenceSession(hf_hub_download(*VOICE))
+    voice = onnxruntime.InferenceSession(download(*VOICE))
     sounds = (resample_poly(voice.run(None, feed)[0].ravel(), 320, 441) for feed in phonemes())
     return np.stack([np.resize(sound, 24000) for sound in sounds]).astype("f")

@@ -3,17 +3,18 @@
 import numpy as np
 import onnx
 import skimage.data
-from huggingface_hub import hf_hub_download
 from onnx import helper, numpy_helper
 from PIL import Image, ImageOps
 from safetensors.numpy import load_file
+
+from trtmatrix.prepare.hub import download
 
 PHOTOGRAPHS = ("astronaut", "chelsea", "coffee", "rocket", "camera", "coins", "brick", "hubble_deep_field")
 
 
 def write_resnet(folder):
     """Returns the model's settings."""
-    state = load_file(hf_hub_download("timm/resnet50.a1_in1k", "model.safetensors"))
+    state = load_file(download("timm/resnet50.a1_in1k", "model.safetensors"))
     nodes, weights = [], {"fc.weight": state["fc.weight"], "fc.bias": state["fc.bias"]}
 
     def add(op, *inputs, **attributes):

@@ -24,7 +24,7 @@ def stage_from_hub(address: str, cache: Cache, progress: Progress) -> Graph:
 
     def fetch(file: str) -> Path:
         progress(f"fetching {parts['repo']}/{file}")
-        return _download(parts["repo"], file, parts["early"] or parts["late"])
+        return download(parts["repo"], file, parts["early"] or parts["late"])
 
     def fetch_data(location: str) -> Path:
         return fetch(posixpath.normpath(posixpath.join(posixpath.dirname(parts["file"]), location)))
@@ -32,7 +32,7 @@ def stage_from_hub(address: str, cache: Cache, progress: Progress) -> Graph:
     return stage_graph(fetch(parts["file"]), cache, fetch_data)
 
 
-def _download(repo: str, file: str, revision: str | None) -> Path:
+def download(repo: str, file: str, revision: str | None = None) -> Path:
     """The client falls back to its own cache when the hub cannot be reached."""
     from huggingface_hub import constants, errors, hf_hub_download
 
