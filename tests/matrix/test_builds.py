@@ -3,9 +3,10 @@
 import re
 from pathlib import Path
 
+import numpy as np
 import pytest
 
-from tests.matrix.harness import planted, run, small_network
+from tests.matrix.harness import normal, planted, run, small_network
 
 _BUILDER = """
 import abc
@@ -53,6 +54,14 @@ def test_a_second_run_builds_nothing_and_a_new_release_only_its_own_cells(tmp_pa
     assert first.cell("old")["determinism"]["builds"]["runs"] == 2
     second = run(tmp_path, cache, model, {"old": old.settings, "new": new.settings})
     assert (second.code, old.builds, new.builds, second.cell("old")["build"]["cached"]) == (0, 2, 2, True)
+
+
+def test_further_batches_build_nothing(tmp_path, cache):
+    only, model = Builder(tmp_path, "only"), small_network(tmp_path) | {"shapes": {"default": {"x": [4, 64]}}}
+    run(tmp_path, cache, model, {"only": only.settings})
+    np.savez(tmp_path / model["inputs"], x=normal(12, 64))
+    assert run(tmp_path, cache, model, {"only": only.settings}).code == 0
+    assert only.builds == 2
 
 
 @pytest.mark.parametrize(("size", "code", "severity"), [(1.2e-7, 0, "note"), (0.1, 1, "fail")])

@@ -73,7 +73,11 @@ class Dataset:
     notes: tuple[str, ...] = ()
 
 
-def model_bytes(model: Path) -> int:
+def model_files(model: Path) -> list[Path]:
     """Of a staged ONNX file with its external data, or of a SavedModel folder."""
-    files = model.rglob("*") if model.is_dir() else (model, *model.parent.glob("*.data"))
-    return sum(file.stat().st_size for file in files)
+    found = model.rglob("*") if model.is_dir() else (model, *model.parent.glob("*.data"))
+    return [file for file in found if file.is_file()]
+
+
+def model_bytes(model: Path) -> int:
+    return sum(file.stat().st_size for file in model_files(model))

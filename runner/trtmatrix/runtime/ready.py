@@ -1,6 +1,7 @@
 """A planned cell that is ready to be built and run."""
 
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from pathlib import Path
 
 from trtmatrix.config.plan import CellPlan
@@ -10,6 +11,7 @@ from trtmatrix.graph.staged import Dataset, Graph, StagedModel, model_bytes
 from trtmatrix.runtime.builder_code import builder_code
 from trtmatrix.runtime.devices import Need
 from trtmatrix.runtime.environments import LiveEnvironment
+from trtmatrix.runtime.job_content import job_content
 from trtmatrix.runtime.runner import ModelRunner
 from trtmatrix.store.cache import digest
 from trtmatrix.store.runs import WORKER_LOG
@@ -59,11 +61,16 @@ class ReadyCell:
     def got(self, batch: int | str) -> Tensors:
         return tensors.mapped(self.outputs(batch))
 
-    @property
+    @cached_property
     def key(self) -> str:
-        """Covers all that a build depends on."""
-        job = {name: value for name, value in asdict(self.job).items() if value}
-        return digest(job, self.environment.key, self.variables, builder_code(self.plan.environment.backend))
+        """Covers all that a build depends on. Where nothing is built, no model is read for it."""
+        backend = self.plan.environment.backend
+        job = (
+            asdict(self.job)
+            if self.environment.description.builds == "none"
+            else job_content(self.job, backend)
+        )
+        return digest(job, self.environment.key, self.variables, builder_code(backend))
 
     @property
     def guessed_need(self) -> Need:
