@@ -115,4 +115,17 @@ def test_a_filter_keeps_the_order_of_its_rows(model, picks):
     graph = model(f"g (float[1, 64] x) => (float[N] y) {{ {BODY} {tail} }}", weights, {"x": normal(1, 64)})
     truth = graph.truth()["y"]
     assert not graph.faults({"y": np.nextafter(truth, np.float32(9))})
-    assert graph.faults({"y": truth[::-1]}) == {"y": "has the right rows in another order"}
+    for order in (slice(None, None, -1), [1, 0, *range(2, len(truth))]):
+        assert graph.faults({"y": truth[order]}) == {"y": "has the right rows in another order"}
+
+
+@pytest.mark.parametrize("precision", ["fp16", "bf16", "int8"])
+def test_tokens_keep_their_order_where_rounding_changes_some(model, precision):
+    text = """g (float[400, 32] x) => (int64[N] y) {
+        h = MatMul(x, w) best = ArgMax<axis = 1, keepdims = 0>(h) said = Greater(best, blank)
+        y = Compress(best, said) }"""
+    weights = {"w": normal(32, 30, seed=1, scale=0.2), "blank": np.array(0)}
+    graph = model(text, weights, {"x": normal(400, 32)}, precision, device="gpu")
+    tokens = graph.converted()["y"]
+    assert not graph.faults({"y": tokens})
+    assert graph.faults({"y": tokens[::-1]}) == {"y": "has the right rows in another order"}

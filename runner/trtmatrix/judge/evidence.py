@@ -15,6 +15,7 @@ _PEAK_MARGIN = 1.5
 _LEAST_MARGIN = 3
 COARSEST_COUNTED = 2.0**-3
 """A run of a smaller scale shows only that there is a tie nearby, not how many may flip."""
+_AS_COARSE_AS_INT8 = 2.0**-5
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,10 @@ class Evidence:
 
     def self_calibrated(self, name: str) -> bool:
         return self.level_of(name).quantized and not self.has_quantizers
+
+    def coarsest_counted(self, name: str) -> float:
+        """A runtime that calibrates by itself has other steps than any probe, so 7 bits count too."""
+        return _AS_COARSE_AS_INT8 if self.self_calibrated(name) else COARSEST_COUNTED
 
     def comparable(self, name: str) -> list[RoundedRun]:
         """The runs in which rounding left this tensor's shape alone."""

@@ -89,11 +89,11 @@ def _set_fault(name: str, got: Array, rows: SetMatch, evidence: Evidence) -> Fau
     truth, floor = evidence.truth[name], evidence.level_of(name).floor
     if name in rows.shifted:
         return Fault("inaccurate", f"is off by {rows.shifted[name]} in most of its rows")
-    if rows.passed and not rows.unmatched and _is_reordered(name, got, evidence):
-        return Fault("inaccurate", "has the right rows in another order")
-    if rows.passed or (got.shape == truth.shape and np.allclose(got, truth, floor * is_float(truth), 0)):
+    if got.shape == truth.shape and np.allclose(got, truth, floor * is_float(truth), 0):
         # Another output may be what parted the rows. One that is right in its place is not blamed.
         return None
+    if rows.passed:
+        return Fault("inaccurate", "has the right rows in another order") if rows.reordered else None
     if not rows.counts_fit:
         return Fault("inaccurate", "counts other rows than it has")
     if rows.wrong_count:
@@ -104,17 +104,6 @@ def _set_fault(name: str, got: Array, rows: SetMatch, evidence: Evidence) -> Fau
     if rows.unmatched > rows.allowed:
         return Fault("inaccurate", f"{text} (limit {rows.allowed})")
     return Fault("inaccurate", f"{text}, {rows.unexplained} of them far from any tie")
-
-
-def _is_reordered(name: str, got: Array, evidence: Evidence) -> bool:
-    """Where rounding changes no pick, each row of a filter has one place."""
-    truth, noise = evidence.truth[name], evidence.noise.get(name, [])
-    if not evidence.traits_of(name).in_order or evidence.level_of(name).quantized or got.shape != truth.shape:
-        return False
-    if not noise or len(noise) < len(evidence.rounded) or any(moved.mismatches for moved, _ in noise):
-        return False
-    error = difference(got, truth)
-    return bool(error.mismatches) or evidence.limits(name, error.largest_truth).exceeded_by(error)
 
 
 def _fault(name: str, got: Array, truth: Array, evidence: Evidence) -> Fault | None:

@@ -41,13 +41,18 @@ class Columns:
         """The output of each column."""
         return [name for name in self.names for _ in range(self.table(outputs[name]).shape[2])]
 
-    def pair(self, got: Tensors, right: Tensors) -> Pairing:
-        """Raises ValueError or IndexError where the shapes do not fit together."""
+    def tables(self, got: Tensors, right: Tensors) -> tuple[Array, Array]:
+        """All columns of each side, as shares of their ranges."""
         scales = [_ranges(self.table(right[n])) if is_float(right[n]) else 1 for n in self.names]
         ours, theirs = (
             np.concatenate([self.table(side[n]) / s for n, s in zip(self.names, scales, strict=True)], -1)
             for side in (got, right)
         )
+        return ours, theirs
+
+    def pair(self, got: Tensors, right: Tensors) -> Pairing:
+        """Raises ValueError or IndexError where the shapes do not fit together."""
+        ours, theirs = self.tables(got, right)
         forth, back = (np.full(side.shape[:2], np.inf) for side in (ours, theirs))
         errors = [np.zeros((0, theirs.shape[2]))]
         for sample, (rows, others) in enumerate(zip(ours, theirs, strict=True)):

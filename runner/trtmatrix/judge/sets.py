@@ -7,9 +7,10 @@ import numpy as np
 
 from trtmatrix.core.arrays import Array
 from trtmatrix.judge.difference import is_float
-from trtmatrix.judge.evidence import COARSEST_COUNTED, Evidence
+from trtmatrix.judge.evidence import Evidence
 from trtmatrix.judge.last_place import with_last_place_open
 from trtmatrix.judge.levels import FP32, Level
+from trtmatrix.judge.order import is_reordered
 from trtmatrix.judge.pairing import Columns, Pairing
 from trtmatrix.judge.surprises import Probe, breaks_count, far_out, strays, unforeseen
 from trtmatrix.worker.tensors import Tensors
@@ -18,8 +19,6 @@ from trtmatrix.worker.tensors import Tensors
 _FURTHEST_MATCH, _FURTHEST_COARSE_MATCH = 0.05, 0.15
 # Without probes, reduced precision is taken to push this share of the rows across a threshold.
 _ASSUMED_UNSETTLED = 0.05
-# A runtime that calibrates by itself has other steps than any probe, so probes of 7 bits count for it too.
-_AS_COARSE_AS_INT8 = 2.0**-5
 _PLACES = "trtmatrix/places"
 
 
@@ -43,6 +42,7 @@ class SetMatch:
     wrong_count: bool = False
     strayed: int = 0
     """Paired rows that are far further off than the probes move those very rows."""
+    reordered: bool = False
 
     @property
     def passed(self) -> bool:
@@ -91,7 +91,7 @@ def match_set(
         lost = int((distances >= furthest).sum())
         calibrated = evidence.self_calibrated(names[0])
         for run, moved, scale in zip(runs, moves, scales, strict=True):
-            if scale >= (_AS_COARSE_AS_INT8 if calibrated else COARSEST_COUNTED):
+            if scale >= evidence.coarsest_counted(names[0]):
                 unsettled = max(unsettled, int((moved > radius).sum()))
             elif lost and not unsettled:
                 # It excuses only the very rows that it changes too.
@@ -127,6 +127,7 @@ def match_set(
         shifted,
         wrong_count,
         strayed,
+        is_reordered(columns, got, evidence, radius, unmatched),
     )
 
 
