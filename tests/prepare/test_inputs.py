@@ -327,3 +327,10 @@ def test_damaged_headers(cache, make, npz, tmp_path, name, right, wrong):
 def test_a_file_name_that_is_not_utf_8(cache, make, npz, tmp_path):
     npz("d/caf\udce9.npz", x=normal(4, 3))
     assert dataset(cache, make(), inputs=tmp_path / "d").batches[0].name == "caf\ufffd.npz"
+
+
+def test_a_single_score_has_two_classes(cache, make, npz):
+    inputs = npz(x=normal(3, 1))
+    dataset(cache, make("N,1"), inputs=inputs, labels=npz("labels.npz", labels=[0, 1, 1]))
+    with pytest.raises(InputError, match="label 2, but 'y' has 2 classes"):
+        dataset(cache, make("N,1"), inputs=inputs, labels=npz("labels.npz", labels=[0, 1, 2]))

@@ -75,6 +75,8 @@ def why_blind(metric: Metric, output: str, truths: Iterable[Tensors]) -> str | N
         found = any(len(boxes) for truth in truths for boxes, _ in _boxes(metric, output, truth))
         return None if found else "the reference detects nothing"
     right = next(iter(truths))[output]
+    if _is_yes_or_no(metric, right):
+        return None
     if right.dtype.kind == "f" and _rows(right).shape[1] <= (1 if metric.kind == "cosine" else metric.k):
         return f"the rows of '{output}' have only {count(_rows(right).shape[1], 'value')}"
     return None
@@ -92,11 +94,19 @@ def score(metric: Metric, output: str, got: Tensors, truth: Tensors, labels: Arr
         norms = np.linalg.norm(found, axis=1) * np.linalg.norm(right, axis=1)
         cosines = np.divide((found * right).sum(1), norms, out=(found == right).all(1) * 1.0, where=norms > 0)
         return Score(float(cosines.sum()), len(cosines))
+    if _is_yes_or_no(metric, right):
+        is_probability = ((right >= 0) & (right <= 1)).all()
+        found = np.where(np.isnan(found), -1, found > (0.5 if is_probability else 0))
     wanted = _best(right, 1) if metric.kind == "agreement" else labels
     best = _best(found, metric.k)
     if wanted is None or wanted.size != len(best):
         raise InputError(f"The accuracy metric needs `labels:` with one label for each row of {output}.")
     return Score(float((best == wanted.reshape(-1, 1)).any(1).sum()), len(best))
+
+
+def _is_yes_or_no(metric: Metric, output: Array) -> bool:
+    single = output.dtype.kind == "f" and output.ndim > 1 and _rows(output).shape[1] == 1
+    return single and (metric.kind, metric.k) == ("accuracy", 1)
 
 
 def _best(output: Array, k: int) -> Array:

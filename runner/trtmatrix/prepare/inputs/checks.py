@@ -64,7 +64,7 @@ def _labels(metric: Metric, staged: StagedModel, dataset: Dataset) -> Iterator[P
     """A label that no output can match would lower the reference's score, and with it the limit."""
     output = next(spec for spec in staged.outputs if metric.output in (None, spec.name))
     scores = output.shape if np.dtype(output.dtype).kind == "f" else None
-    classes = scores[1] if scores and len(scores) == 2 and isinstance(scores[1], int) else np.inf
+    classes = max(scores[1], 2) if scores and len(scores) == 2 and isinstance(scores[1], int) else np.inf
     for batch in dataset.batches:
         assert batch.labels
         labels = np.load(batch.labels)
@@ -73,6 +73,5 @@ def _labels(metric: Metric, staged: StagedModel, dataset: Dataset) -> Iterator[P
             return
         if (beyond := labels[labels >= classes]).size:
             counted = f"'{output.name}' has {classes} classes, counted from 0"
-            advice = " For a yes-or-no score, give a function of your own as the metric." * (classes == 1)
-            yield "labels", f"{batch.name} has the label {beyond[0]:g}, but {counted}.{advice}"
+            yield "labels", f"{batch.name} has the label {beyond[0]:g}, but {counted}."
             return

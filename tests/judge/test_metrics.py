@@ -1,0 +1,22 @@
+import numpy as np
+import pytest
+
+from trtmatrix.config.settings import Metric
+from trtmatrix.judge.metrics import score, why_blind
+
+
+@pytest.mark.parametrize(
+    ("reference", "got", "right"),
+    [
+        ([0.9, 0.2, 0.6, 0.4], [0.9, 0.2, 0.6, 0.4], 4),
+        ([0.9, 0.2, 0.6, 0.4], [0.9, 0.7, 0.6, np.nan], 2),
+        ([3.0, -2.0, 0.2, -0.1], [3.0, -2.0, 0.2, -0.1], 4),
+        ([3.0, -2.0, 0.2, -0.1], [3.0, 0.1, 0.2, 0.1], 2),
+    ],
+)
+def test_accuracy_reads_one_column_as_a_probability_or_a_logit(reference, got, right):
+    truth, found = ({"y": np.float32(side)[:, None]} for side in (reference, got))
+    accuracy = Metric(kind="accuracy")
+    assert score(accuracy, "y", found, truth, np.array([1, 0, 1, 0])).value == right / 4
+    assert not why_blind(accuracy, "y", [truth])
+    assert why_blind(Metric(kind="agreement"), "y", [truth])
