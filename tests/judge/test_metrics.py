@@ -20,3 +20,10 @@ def test_accuracy_reads_one_column_as_a_probability_or_a_logit(reference, got, r
     assert score(accuracy, "y", found, truth, np.array([1, 0, 1, 0])).value == right / 4
     assert not why_blind(accuracy, "y", [truth])
     assert why_blind(Metric(kind="agreement"), "y", [truth])
+
+
+def test_a_metric_is_blind_where_nothing_could_lower_it():
+    scores, agreement = np.eye(3, dtype="f"), Metric(kind="agreement")
+    assert not why_blind(agreement, "y", [{"y": scores * 0}, {"y": scores}], limit=0.9)
+    assert "all zeros" in why_blind(agreement, "y", [{"y": scores * 0}], limit=0.9)
+    assert "within its limit" in why_blind(agreement, "y", [{"y": scores}], limit=0)

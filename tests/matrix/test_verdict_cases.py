@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.matrix.harness import CASES, HOST, Outcome, finish, normal, release, run, start
+from tests.matrix.harness import CASES, HOST, Outcome, finish, normal, release, run, save_model, start
 
 VERDICTS = Path(__file__).parents[1] / "verdicts"
 WITHOUT_VNNI = ["valgrind", "-q", "--tool=none", "--trace-children=yes", "--trace-children-skip=*/uv"]
@@ -62,6 +62,34 @@ def test_a_release_that_mends_the_references_defect_is_not_blamed(tmp_path, shar
     assert outcome.code == 0
     assert "fixed" in outcome.findings("new", severity="warning")
     assert outcome.cell("new")["accuracy"]["corrected_at"] == ["reducesum_hash"]
+
+
+def hashes(folder, outputs, nodes, **more):
+    """The reference's own release sums large integers wrongly."""
+    text = (
+        f"g (int64[N, 8] x, int64[N, 8] z{', float[1, 2, 6, 6] p' * len(more)}) => ({outputs}) {{ {nodes} }}"
+    )
+    x, z = np.random.default_rng(0).integers(2**55, 2**57, (2, 1, 8))
+    return save_model(folder, text, {"axes": np.array([1])}, {"x": x, "z": z, **more}, opset=19)
+
+
+@pytest.mark.parametrize("exact", ["old", "new"])
+def test_the_reference_is_overruled_at_every_node_that_it_gets_wrong(tmp_path, shared_cache, exact):
+    nodes = "a = ReduceSum(x, axes) b = Sub(z, a) y = ReduceSum(b, axes)"
+    environments = {"old": HOST, "new": HOST} | {exact: release("1.26.0")}
+    outcome = run(tmp_path, shared_cache, hashes(tmp_path, "int64[N, 1] y", nodes), environments)
+    assert outcome.code == (exact == "old")
+    assert outcome.cell(exact)["accuracy"]["outputs"][0]["passed"]
+    assert len(outcome.cell(exact)["accuracy"]["corrected_at"]) == 2
+
+
+def test_one_fault_of_the_baseline_does_not_vouch_for_the_reference_elsewhere(tmp_path, shared_cache):
+    pool = "AveragePool<kernel_shape = [3, 3], strides = [2, 2], ceil_mode = 1, count_include_pad = 1>"
+    nodes = f"a = {pool}(p) s = Add(x, z) y = ReduceSum(s, axes)"
+    model = hashes(tmp_path, "float[1, 2, H, W] a, int64[N, 1] y", nodes, p=normal(1, 2, 6, 6))
+    outcome = run(tmp_path, shared_cache, model, {"old": release("1.21.1"), "new": HOST})
+    assert outcome.code == 1
+    assert "Output 'y'" in outcome.findings("new")["inaccurate"]
 
 
 def test_a_dispute_that_nothing_settles_is_undecided_and_names_the_node(tmp_path, shared_cache, monkeypatch):

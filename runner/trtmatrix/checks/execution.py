@@ -58,6 +58,7 @@ def _attempt(
     context: RunContext, cell: ReadyCell, expected: Expectation, alone: bool
 ) -> tuple[CheckResult, Execution | None]:
     plan, method, build, index = cell.plan, cell.job.method, None, None
+    check, ran_all = made("execution", len(cell.dataset.batches)), False
     try:
         folder, build, _ = context.builds.build(cell, 0)
         rows = row_probes(cell, expected.checker, context.cache)
@@ -72,7 +73,7 @@ def _attempt(
             process = repeat(cell, expected, runner, 0, plan.determinism.repeats, plan.seconds_for("repeats"))
             for index, batch in enumerate(cell.dataset.batches):
                 runner.run(batch.inputs, cell.outputs(index))
-            index, facts = None, runner.facts()
+            index, ran_all, facts = None, True, runner.facts()
             if altered:
                 runner.run(altered, cell.outputs(ALTERED))
             build = build or Build(seconds=runner.load_seconds)
@@ -84,9 +85,10 @@ def _attempt(
             captures = runner.capture(cell.sample)
     except FailureError as error:
         figures = Figures(method=method, build=build, failing_batch=index)
-        return ended("execution", error.failure).replace(figures=figures), None
+        result = ended("execution", error.failure).replace(figures=figures)
+        # One that fails only in the probes can run the model: as a baseline it is lost, and not outdone.
+        return result.replace(check=check) if ran_all else result, None
     build = build.replace(memory_bytes=facts.memory_bytes or facts.host_memory_bytes)
-    check = made("execution", len(cell.dataset.batches))
     return (
         CheckResult(check=check, figures=Figures(method=method, build=build), findings=facts.findings),
         Execution(process=process, concurrent=concurrent, rows=rows, captures_graph=captures, facts=facts),

@@ -6,31 +6,23 @@ The reference is ONNX Runtime, and so shares code, and defects, with every ONNX 
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Literal
 
 from trtmatrix.checks.accuracy.baseline import apart_from
 from trtmatrix.checks.accuracy.check import check_accuracy
 from trtmatrix.checks.checked import CheckedCell
 from trtmatrix.checks.correction import corrected_reference
 from trtmatrix.checks.cuts.cutter import GraphCutter
-from trtmatrix.checks.cuts.search import FailingCut, Search
 from trtmatrix.checks.cuts.session import TrialSession
+from trtmatrix.checks.hearing import Hearing
 from trtmatrix.core.check_result import made
-from trtmatrix.core.errors import UnavailableError
-from trtmatrix.core.log import log
 from trtmatrix.core.results import WRONG, Finding
 from trtmatrix.core.words import some
-from trtmatrix.graph.origins import users_nodes
 from trtmatrix.judge.outputs import faults
 from trtmatrix.runtime.context import RunContext
 from trtmatrix.runtime.deadline import Deadline, OutOfTimeError
 from trtmatrix.runtime.evaluator import NoReferenceError
-from trtmatrix.runtime.jobs import nodes_added_to
-from trtmatrix.runtime.references import ONNX_REFERENCE, ONNX_RUNTIME, TVM
+from trtmatrix.runtime.references import ONNX_RUNTIME, TVM
 from trtmatrix.worker import tensors
-
-Side = Literal["reference", "cell"] | None
-_SEARCH_SECONDS, _WITNESS_SECONDS = 60, 120
 
 
 def settle_disputes(
@@ -50,28 +42,28 @@ def settle_disputes(
             if unanimous and not (accused.ready.plan.file or _conversion_is_wrong(accused))
             else list(cells)
         )
-    # Cutting takes a build for each step, which for one slow builder's word alone is too dear.
-    if accused.ready.job.prebuilt or (
-        not unanimous and accused.ready.environment.description.builds == "timed"
-    ):
+    if accused.ready.job.prebuilt or not (unanimous or _is_quickly_cut(accused)):
         return list(cells)
-    # Without doubt about the reference, these two would read "fixed" and "every release is wrong".
-    grave = unanimous or (accused.ready.plan.is_only_baseline and len(wrong) < len(cells))
-    with TrialSession(context, Deadline.after(_SEARCH_SECONDS)) as session:
-        if not (found := _where_they_part(session, accused)):
+    others = [cell for cell in wrong[1:] if cell.ready.graph == accused.ready.graph and _is_quickly_cut(cell)]
+    with TrialSession(context, Deadline.after(context.settings.budgets.step)) as session:
+        hearing = Hearing(session)
+        for cell in [accused] if unanimous else [accused, *others]:
+            # Without doubt about the reference, these two would read "fixed" and "every release is wrong".
+            outdone = cell.ready.plan.is_only_baseline and not unanimous
+            grave = unanimous or (outdone and len(wrong) < len(cells))
+            doubt = hearing.hear(cell, grave=grave, in_full=outdone)
+            if doubt and (grave or hearing.overruled or (doubt.has_witness and len(wrong) == len(cells))):
+                return [_unsettled(each, doubt.nodes, cell) for each in cells]
+        if not hearing.overruled:
             return list(cells)
-        cutter, failing = found
-        nodes = users_nodes(cutter.index, failing.steps, nodes_added_to(context, accused.ready))
-        context.progress(f"{accused.id}: asking other runtimes about {some(nodes)}")
-        first = _side_of(session, ONNX_REFERENCE, failing)
-        second = "reference" if first == "reference" and not grave else _side_of(session, TVM, failing)
-        if "reference" in (first, second) and second != "cell":
-            return list(cells)
-        if second == "cell" and first != "reference":
-            with suppress(NoReferenceError, OutOfTimeError):
-                return _overruled(session, cells, accused, cutter, failing, nodes)
-    sided = "cell" in (first, second) and len(wrong) == len(cells)
-    return [_unsettled(cell, nodes, accused) for cell in cells] if grave or sided else list(cells)
+        with suppress(NoReferenceError, OutOfTimeError):
+            return _overruled(session, cells, accused, hearing)
+    return [_unsettled(cell, hearing.nodes, accused) for cell in cells]
+
+
+def _is_quickly_cut(cell: CheckedCell) -> bool:
+    """Cutting takes a build for each step, which for one slow builder's word alone is too dear."""
+    return not cell.ready.job.prebuilt and cell.ready.environment.description.builds != "timed"
 
 
 def _vouches(other: CheckedCell, accused: CheckedCell) -> bool:
@@ -103,44 +95,14 @@ def _agree(cells: Sequence[CheckedCell]) -> bool:
     )
 
 
-def _where_they_part(session: TrialSession, cell: CheckedCell) -> tuple[GraphCutter, FailingCut] | None:
-    """None where the cell, run again, agrees with the reference about its own graph."""
-    ready = cell.ready
-    assert ready.graph
-    cutter = GraphCutter(session, ready, ready.graph, ready.dataset.batches[cell.figures.failing_batch or 0])
-    search = Search(cutter, None)
-    with suppress(OutOfTimeError):
-        search.narrow([])
-    return (cutter, search.best) if search.best else None
-
-
-def _side_of(session: TrialSession, witness: str, failing: FailingCut) -> Side:
-    """None where the witness cannot be had, cannot run the cut, or agrees with neither."""
-    cut, outcome = failing.cut, failing.outcome
-    assert outcome.evidence
-    references = session.references(cut.folder)
-    try:
-        references.runtimes[witness].start()
-        session.deadline.at = Deadline.after(_WITNESS_SECONDS).at
-        opinion = tensors.mapped(references.exact(cut.graph, witness).outputs(cut.batch.inputs))
-    except (NoReferenceError, UnavailableError, OutOfTimeError) as error:
-        log.info("%s gave no opinion: %r", witness, error)
-        return None
-    if not faults(opinion, outcome.evidence):
-        return "reference"
-    return None if faults(outcome.got, replace(outcome.evidence, truth=opinion)) else "cell"
-
-
 def _overruled(
-    session: TrialSession,
-    cells: Sequence[CheckedCell],
-    vindicated: CheckedCell,
-    cutter: GraphCutter,
-    failing: FailingCut,
-    nodes: list[str],
+    session: TrialSession, cells: Sequence[CheckedCell], vindicated: CheckedCell, hearing: Hearing
 ) -> list[CheckedCell]:
+    ready, nodes = vindicated.ready, hearing.nodes
+    assert ready.graph
     session.deadline.at = Deadline.after(session.context.settings.budgets.step).at
-    truth = corrected_reference(cutter, failing.steps)
+    cutter = GraphCutter(session, ready, ready.graph, ready.dataset.batches[0])
+    truth = corrected_reference(cutter, hearing.overruled)
     against = f"{TVM} at {some(nodes)}, where it overrules ONNX Runtime, and {ONNX_RUNTIME}, elsewhere"
 
     def judged_again(cell: CheckedCell) -> CheckedCell:
@@ -156,8 +118,9 @@ def _overruled(
 
 def _unsettled(cell: CheckedCell, nodes: list[str], accused: CheckedCell) -> CheckedCell:
     """Nobody is blamed and nobody cleared."""
+    where = f"at {some(nodes)}" if nodes else "at nodes that were not found in time"
     reason = (
-        f"{accused.id.environment} and the reference part at {some(nodes)}, and no independent runtime "
+        f"{accused.id.environment} and the reference part {where}, and no independent runtime "
         "settles which is right. Give `expected:` outputs."
     )
     accuracy = cell.accuracy

@@ -60,8 +60,14 @@ def ended(name: CheckName, failure: Failure) -> CheckResult:
     return missed(name, failure.text).replace(failure=failure)
 
 
-def failed_once(failure: Failure) -> Finding:
-    return Finding(kind="failed", severity="warning", message=f"{failure.text} It worked when tried again.")
+def findings_of(failure: Failure) -> list[Finding]:
+    """None for what is not the release's fault."""
+    kind: FindingKind = "fallback" if failure.cause == "fallback" else "failed"
+    return [Finding(kind=kind, severity="fail", message=failure.text)] if failure.status == "failed" else []
+
+
+def happened_once(finding: Finding) -> Finding:
+    return finding.replace(severity="warning", message=f"{finding.message} It worked when tried again.")
 
 
 def figures_of(results: Iterable[CheckResult]) -> Figures:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from trtmatrix.core.arrays import Array
 from trtmatrix.core.errors import InputError
 from trtmatrix.core.words import count
 from trtmatrix.judge.levels import Level
+from trtmatrix.judge.proof import unproven
 from trtmatrix.worker.tensors import Tensors
 
 _SAME_BOX_IOU = 0.5
@@ -67,14 +69,22 @@ def outputs_read_as_sets(metric: Metric, first_output: str) -> set[str]:
     return {name for name in named if name} if metric.kind == "detections" else set()
 
 
-def why_blind(metric: Metric, output: str, truths: Iterable[Tensors]) -> str | None:
+def why_blind(
+    metric: Metric, output: str, truths: Iterable[Tensors], limit: float | None = None
+) -> str | None:
     """Why it would be perfect for outputs that are wrong."""
     if metric.kind == "python":
         return None
+    if limit is not None and limit <= 0:
+        return "even a score of 0 is within its limit"
     if metric.kind == "detections":
         found = any(len(boxes) for truth in truths for boxes, _ in _boxes(metric, output, truth))
         return None if found else "the reference detects nothing"
-    right = next(iter(truths))[output]
+    arrays = (truth[output] for truth in truths)
+    right = next(arrays)
+    alone = ({output: array} for array in chain([right], arrays))
+    if right.dtype.kind == "f" and (lack := unproven(alone, {}).get(output)):
+        return f"'{output}' {lack} in the reference"
     if _is_yes_or_no(metric, right):
         return None
     if right.dtype.kind == "f" and _rows(right).shape[1] <= (1 if metric.kind == "cosine" else metric.k):

@@ -23,6 +23,7 @@ _FAULTS: dict[FindingKind, str] = {
 }
 # A candidate that is this many times further off than its baseline has a fault of its own as well.
 WORSE = 2
+_FAR_WORSE = 10
 
 
 def decide(cells: Sequence[Cell], plans: Sequence[CellPlan]) -> list[Cell]:
@@ -76,8 +77,12 @@ def _undecided(cell: Cell, peers: Sequence[Cell], only_baseline: bool) -> str | 
 
 def _cannot_run_it(baseline: Cell) -> bool:
     """By its own fault, and from the start. One that was lost later, or to the host, may be fine."""
-    executed = any((check.name, check.state) == ("execution", "made") for check in baseline.checks)
-    return baseline.status in ("failed", "unsupported") and not executed
+    return baseline.status in ("failed", "unsupported") and _batches_run(baseline) < math.inf
+
+
+def _batches_run(cell: Cell) -> float:
+    executed = any((check.name, check.state) == ("execution", "made") for check in cell.checks)
+    return math.inf if executed else cell.failing_batch or 0
 
 
 def _checks_beside(cell: Cell, baseline: Cell, plan: CellPlan) -> list[Check]:
@@ -124,16 +129,19 @@ def _fixed(cell: Cell, baseline: Cell) -> Finding | None:
         or not (cured and proven and cell.accuracy)
     ):
         return None
-    name, right = baseline.environment, f"right, judged against {cell.accuracy.against}"
+    name, against = baseline.environment, cell.accuracy.against
     if _cannot_run_it(baseline):
         message = (
-            f"It now runs, and is {right}. Nothing was compared with {name}, which cannot run it: "
+            f"It now runs, and agrees with {against}. Nothing was compared with {name}, which cannot run it: "
             f"{baseline.reason}"
         )
     elif baseline.failure:
         return None
     else:
-        message = f"Results change for the better: {name} {' and '.join(cured)}, and this release is {right}."
+        message = (
+            f"Results change for the better: {name} {' and '.join(cured)}, and this release is right, "
+            f"judged against {against}."
+        )
     return Finding(kind="fixed", severity="warning", message=message)
 
 
@@ -141,12 +149,25 @@ def _is_shared(finding: Finding, cell: Cell, baseline: Cell) -> bool:
     """Whether the baseline fails in the same way, and about as badly."""
     if finding.severity != "fail" or finding.kind not in _FAULTS:
         return False
-    if cell.failure and baseline.failure and cell.failure.stage != baseline.failure.stage:
+    if cell.failure and baseline.failure:
+        earlier = _batches_run(cell) < _batches_run(baseline)
+        if earlier or cell.failure.stage != baseline.failure.stage:
+            return False
+    if _extent(cell, finding) > _FAR_WORSE * _extent(baseline, finding) > 0:
         return False
     same = (finding.kind, finding.output, "fail")
     shared = any((other.kind, other.output, other.severity) == same for other in baseline.findings)
     ours, theirs = (_errors(each, finding) for each in (cell, baseline))
     return shared and all(error <= WORSE * theirs.get(name, 0) for name, error in ours.items())
+
+
+def _extent(cell: Cell, finding: Finding) -> float:
+    """How much is wrong, by a figure that scatters more than an error does."""
+    if finding.kind in ("nondeterministic", "batch-dependent"):
+        classes = (each for probe in cell.determinism.values() for each in probe.classes)
+        return max((each.rel_l2 or 0 for each in classes), default=0)
+    outputs = cell.accuracy.outputs if cell.accuracy else []
+    return sum(out.non_finite or out.mean_rel or 0 for out in outputs if out.name == finding.output)
 
 
 def _errors(cell: Cell, finding: Finding) -> dict[str, float]:

@@ -3,16 +3,14 @@
 from collections.abc import Sequence
 
 from trtmatrix.config.plan import CellPlan
-from trtmatrix.core.check_result import CheckResult, ended, figures_of, missed
-from trtmatrix.core.results import Cell, Failure, Finding
+from trtmatrix.core.check_result import CheckResult, ended, figures_of, findings_of, missed
+from trtmatrix.core.results import Cell, Failure
 
 
 def assemble(plan: CellPlan, results: Sequence[CheckResult]) -> Cell:
     failure = next((result.failure for result in results if result.failure), None)
     findings = [finding for result in results for finding in result.findings]
-    if failure and failure.status == "failed":
-        kind = "fallback" if failure.cause == "fallback" else "failed"
-        findings.append(Finding(kind=kind, severity="fail", message=failure.text))
+    findings += findings_of(failure) if failure else []
     checks = {result.check.name: result.check for result in results}
     for name in plan.required:
         if name not in checks:

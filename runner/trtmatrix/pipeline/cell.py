@@ -10,9 +10,9 @@ from trtmatrix.checks.accuracy.expectation import Expectation, expectation_of
 from trtmatrix.checks.checked import CheckedCell
 from trtmatrix.checks.edges import check_edges
 from trtmatrix.checks.execution import Execution, execute
-from trtmatrix.core.check_result import CheckResult, ended, failed_once
+from trtmatrix.core.check_result import CheckResult, ended, findings_of, happened_once
 from trtmatrix.core.errors import FailureError, UnavailableError
-from trtmatrix.core.results import Check, Failure, Record
+from trtmatrix.core.results import WRONG, Check, Failure, Finding, Record
 from trtmatrix.core.threads import in_background
 from trtmatrix.judge.evidence import Limits
 from trtmatrix.pipeline.journal import Journal
@@ -37,6 +37,13 @@ class _Alone(Record, ser_json_inf_nan="constants"):
         return self.results[-1].failure
 
     @property
+    def faults(self) -> list[Finding]:
+        """A failure of its own, or wrong results."""
+        if self.failure:
+            return findings_of(self.failure)
+        return [each for each in self.results[-1].findings if each.kind in WRONG and each.severity == "fail"]
+
+    @property
     def checks(self) -> list[Check]:
         return [result.check for result in self.results]
 
@@ -48,13 +55,14 @@ def run_cell(context: RunContext, cell: ReadyCell) -> CheckedCell | tuple[CheckR
     early = in_background(partial(_build, context, cell, wanted))
     if (alone := journal.read(key)) is None:
         alone = _check(context, cell, expected)
-        # Only a failure that repeats may let a candidate pass with nothing to be compared with.
-        if cell.plan.is_only_baseline and (first := alone.failure) and first.status == "failed":
-            cell = replace(cell)  # A new cell to the build queue, which remembers failures.
+        # Only a fault that repeats may spare a candidate the comparison with its baseline.
+        if cell.plan.is_only_baseline and (first := alone.faults):
+            if alone.failure:
+                cell = replace(cell)  # A new cell to the build queue, which remembers failures.
             alone = _check(context, cell, expected)
-            if not alone.failure:
+            if not (alone.failure or alone.faults):
                 executed, accuracy = alone.results
-                findings = [*executed.findings, failed_once(first)]
+                findings = [*executed.findings, *map(happened_once, first)]
                 alone = alone.replace(results=(executed.replace(findings=findings), accuracy))
         journal.keep(key, alone, [alone])
     early.exception()

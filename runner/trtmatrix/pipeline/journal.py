@@ -41,5 +41,5 @@ class Journal[Entry: BaseModel]:
 
 def _is_worth_another_try(cell: _Checked) -> bool:
     if cell.failure:
-        return cell.failure.cause == "unavailable"
+        return cell.failure.cause in ("unavailable", "memory")
     return any(check.state == "missed" for check in cell.checks)

@@ -26,6 +26,8 @@ _SHORT_OF_MEMORY = re.compile(r"out.?of.?memory|bad_alloc|failed to allocate|Mem
 _HOSTS_FAULT = re.compile(
     r"CUDA initialization failure|InsufficientDriver|driver version is insufficient|NoKernelImageForDevice"
     r"|no kernel image is available|Unsupported SM|SM \w+ is not supported|UnsupportedPtxVersion"
+    r"|busy or unavailable|Devices?_?Unavailable|no CUDA.capable device|uncorrectable ECC|ECC_?Uncorrectable"
+    r"|SystemNotReady|system not yet initialized|System_?Driver_?Mismatch|unsupported display driver"
     r"|lib(cuda|cudnn|cublas|nvrtc)\w*\.so[\d.]*: cannot open|libnvinfer_lean|path for lean runtime",
     re.I,
 )

@@ -65,14 +65,15 @@ def _judge(cell: ReadyCell, expected: Expectation) -> tuple[CheckResult, dict[st
     scored, unjudged = [], {*looks.unsettled, *expected.original.ignored}
     if not any(output.non_finite for output in outputs) and _can_be_scored(cell, expected, overall, looks):
         scored = [judge_metric(cell, expected, metric, unjudged) for metric in cell.plan.model.scored_by]
-    doubt = why_unproven(cell, expected.checker, looks, overall, cell.plan.model.scored_by if scored else ())
+    scores = [score for score, _ in scored]
+    doubt = why_unproven(cell, expected.checker, looks, overall, scores)
     samples = sum(batch.rows or batch.size or 1 for batch in batches)
     accuracy = Accuracy(
         against=expected.against,
         corrected_at=list(expected.corrected_at),
         samples=samples,
         outputs=outputs,
-        metrics=[metric for metric, _ in scored],
+        metrics=scores,
     )
     result = CheckResult(
         check=made("accuracy", samples, unless=doubt),

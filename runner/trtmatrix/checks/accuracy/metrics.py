@@ -40,7 +40,10 @@ def judge_metric(
             f"The metric {title(metric)} is {reference.value} for the reference itself, which leaves no "
             "limit. Make it finite, as with a small number added to a divisor."
         )
-    reached = total(map(cell.got, range(len(batches))))
+    try:
+        reached, remark = total(map(cell.got, range(len(batches)))), ""
+    except InputError as error:  # It took the reference's outputs, so these are at fault.
+        reached, remark = Score(math.nan, 1), f" {error}"
     ideal = total(map(expected.checker.reference, batches)) if expected.quantized else reference
     if metric.max_drop is None:
         unsettled = not unjudged.isdisjoint(outputs_scored(metric, names))
@@ -61,7 +64,7 @@ def judge_metric(
             kind="conversion-loss", severity="warning", message=f"{message}: quantizing lost it."
         )
         return result, warning if ideal.value < reference.value - drop else None
-    message += f" (limit {limit:.4g})."
+    message += f" (limit {limit:.4g}).{remark}"
     if ideal.value < limit:
         message += " Quantizing lost it, not the runtime."
     with suppress(NoReferenceError, ConversionError):

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from trtmatrix.checks.accuracy.batches import Looks
 from trtmatrix.checks.accuracy.checker import OutputChecker
 from trtmatrix.config.settings import Metric
+from trtmatrix.core.results import MetricResult
 from trtmatrix.judge.difference import Differences
 from trtmatrix.judge.levels import MOST_REL_L2
 from trtmatrix.judge.metrics import outputs_scored, title, why_blind
@@ -21,13 +22,13 @@ def why_unproven(
     checker: OutputChecker,
     looks: Looks,
     errors: list[Differences],
-    metrics: Sequence[Metric],
+    scores: Sequence[MetricResult],
 ) -> str | None:
     """A metric stands in for an output only if it could show a fault itself."""
     seeing, remark = [], ""
-    for metric in metrics:
+    for metric, score in zip(cell.plan.model.scored_by, scores, strict=False):
         truths = map(checker.reference, cell.dataset.batches)
-        if why := why_blind(metric, metric.output or cell.model.outputs[0].name, truths):
+        if why := why_blind(metric, metric.output or cell.model.outputs[0].name, truths, score.limit):
             remark += f" The metric '{title(metric)}' can show no fault, since {why}."
         else:
             seeing.append(metric)

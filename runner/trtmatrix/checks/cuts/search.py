@@ -1,7 +1,7 @@
 """Narrows a fault down to the fewest nodes that still show it."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -49,13 +49,15 @@ class Search:
         self._asked: dict[tuple[Piece, bool], bool] = {}
         self._innocent: ReadyCell | None = None
 
-    def narrow(self, suspects: Sequence[Sequence[str]], innocent: ReadyCell | None = None) -> None:
+    def narrow(
+        self, suspects: Sequence[Sequence[str]], innocent: ReadyCell | None = None, skip: Collection[int] = ()
+    ) -> None:
         """`suspects` are nodes to try first. With `innocent`, only cuts that pass there count."""
         self.best, self._asked, self._innocent, self.cutter.folded = None, {}, innocent, False
         named = self._index.named(mentioned(self._failure.text if self._failure else "", self._node_names))
         hints = [self._steps(self._index.named(names)) for names in suspects]
         hints += [self._steps(named), self._index.around(named)]
-        whole = self._index.steps
+        whole = tuple(step for step in self._index.steps if step not in skip)
         if not (any(map(self._shows, hints)) or self._slice(whole) or self._shows(whole)):
             self.cutter.dynamic = True
             if not self._shows(whole):

@@ -13,6 +13,7 @@ from trtmatrix.judge.latency import FEWEST_ROUNDS, Ratio
 from trtmatrix.judge.verdict import WORSE
 
 TIMED: tuple[GateName, ...] = ("latency", "p99", "throughput", "energy")
+_MOST_FOR_MENDING = 10  # True FP32 takes five times as long as TF32.
 _VERDICTS: dict[str | None, Verdict] = {
     "slower": "fail",
     "inconclusive": "undecided",
@@ -121,9 +122,15 @@ class Gate:
     def result(self, why_stopped: str) -> CheckResult:
         if obstacle := self.obstacle:
             return missed(self.name, obstacle)
-        if not self.is_judged:
-            return not_applicable(self.name, "its baseline computes something else")
         comparison, gauge = self.comparison(), GAUGES[self.name]
+        if not self.is_judged:
+            if self._mends and comparison.main and comparison.main.value > _MOST_FOR_MENDING:
+                return missed(
+                    self.name,
+                    f"{gauge.title} is {comparison.main.value:,.0f} times as bad as in {self.cell.baseline}, "
+                    "whose wrong results hardly explain that. Set a budget for it, or accept `slower`.",
+                )
+            return not_applicable(self.name, "its baseline computes something else")
         rounds = comparison.main.rounds if comparison.main else 0
         if comparison.verdict == "inconclusive":
             return missed(self.name, f"{gauge.title} is inconclusive. {self.doubt(why_stopped)}.")
@@ -157,9 +164,15 @@ class Gate:
             return True
         cell, baseline = self.cell.checked, self.baseline.checked
         frameworks = {each.ready.plan.environment.backend in TENSORFLOW_BACKENDS for each in (cell, baseline)}
-        # A baseline whose results the candidate mends computed something else, and sets no standard.
-        mends = baseline.is_wrong and not cell.is_wrong and not any(map(baseline.ready.plan.waives, WRONG))
-        return not mends and (self.limit != WIDE or len(frameworks) == 1)
+        return not self._mends and (self.limit != WIDE or len(frameworks) == 1)
+
+    @property
+    def _mends(self) -> bool:
+        """A baseline whose results the candidate mends may have skipped work, and sets no pace."""
+        if self.baseline is None or self.name not in TIMED:
+            return False
+        cell, baseline = self.cell.checked, self.baseline.checked
+        return baseline.is_wrong and not cell.is_wrong and not any(map(baseline.ready.plan.waives, WRONG))
 
     @property
     def _can_fail(self) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from trtmatrix.checks.timing.cell import TimedCell
 from trtmatrix.checks.timing.gate import Gate
 from trtmatrix.core.cells import Precision
-from trtmatrix.core.check_result import CheckResult, Figures, ended, failed_once, missed
+from trtmatrix.core.check_result import CheckResult, Figures, ended, findings_of, happened_once, missed
 from trtmatrix.core.results import Finding, Latency
 from trtmatrix.judge import speed
 from trtmatrix.judge.speed import END_TO_END, against_higher_precision, against_native
@@ -27,7 +27,9 @@ def latency_result(
     if not cell.rounds:
         return missed("latency", f"Latency was not measured: {why_stopped}.")
     latency, findings = _gains(cell, speed.figures(cell.rounds, cell.cuda_graph), timed, among)
-    findings += [failed_once(each) for each in cell.passing_failures[:1] if each.status == "failed"]
+    findings += [
+        happened_once(each) for failure in cell.passing_failures[:1] for each in findings_of(failure)
+    ]
     findings += speed.launch_bound(latency, _why_no_graph(cell))
     result = gate.result(why_stopped)
     if not gate.against_baseline.obstacle:

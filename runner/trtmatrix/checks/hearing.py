@@ -1,0 +1,122 @@
+"""Finds each place at which cells and the reference part, and asks independent runtimes about it."""
+
+from contextlib import suppress
+from dataclasses import replace
+from typing import Literal, NamedTuple
+
+from trtmatrix.checks.checked import CheckedCell
+from trtmatrix.checks.cuts.cutter import GraphCutter
+from trtmatrix.checks.cuts.search import FailingCut, Search
+from trtmatrix.checks.cuts.session import TrialSession
+from trtmatrix.core.errors import UnavailableError
+from trtmatrix.core.log import log
+from trtmatrix.core.words import some
+from trtmatrix.graph.index import Piece
+from trtmatrix.graph.origins import users_nodes
+from trtmatrix.graph.staged import Batch
+from trtmatrix.judge.outputs import faults
+from trtmatrix.runtime.deadline import Deadline, OutOfTimeError
+from trtmatrix.runtime.evaluator import NoReferenceError
+from trtmatrix.runtime.jobs import nodes_added_to
+from trtmatrix.runtime.references import ONNX_REFERENCE, TVM
+from trtmatrix.worker import tensors
+
+Side = Literal["reference", "cell"] | None
+_SEARCH_SECONDS, _WITNESS_SECONDS = 60, 120
+_MOST_PLACES = 16
+
+
+class Doubt(NamedTuple):
+    """A place that nothing settled."""
+
+    nodes: list[str]
+    """Empty if it was not found in time."""
+    has_witness: bool = False
+    """Whether one of the runtimes agrees with the cell."""
+
+
+class Hearing:
+    """Of cells that run one graph. What is settled for one holds for the others."""
+
+    def __init__(self, session: TrialSession) -> None:
+        self._session = session
+        self._settled: set[int] = set()
+        self._places = 0
+        self.overruled: list[Piece] = []
+        self.nodes: list[str] = []
+        """The user's nodes in `overruled`."""
+
+    def hear(self, cell: CheckedCell, *, grave: bool, in_full: bool) -> Doubt | None:
+        """Unless `in_full`, one fault of the cell's own is enough. If `grave`, TVM is always asked."""
+        for batch in _disputed_batches(cell):
+            while True:
+                try:
+                    cutter, failing = self._next_place(cell, batch)
+                except OutOfTimeError:
+                    return Doubt([])
+                if not failing:
+                    break
+                added = nodes_added_to(self._session.context, cell.ready)
+                nodes = users_nodes(cutter.index, failing.steps, added)
+                self._places += 1
+                if self._places > _MOST_PLACES:
+                    return Doubt(nodes) if self.overruled else None
+                self._session.context.progress(f"{cell.id}: asking other runtimes about {some(nodes)}")
+                first = self._side_of(ONNX_REFERENCE, failing)
+                second = "reference" if first == "reference" and not grave else self._side_of(TVM, failing)
+                if second == "cell" and first != "reference":
+                    self.overruled.append(cutter.piece(failing.steps))
+                    self.nodes += nodes
+                    self._settled.update(failing.steps)
+                elif second == "cell" or "reference" not in (first, second):
+                    return Doubt(nodes, "cell" in (first, second))
+                elif in_full:
+                    self._settle_operators(cutter, failing)
+                else:
+                    return None
+        return None
+
+    def _next_place(self, cell: CheckedCell, batch: Batch) -> tuple[GraphCutter, FailingCut | None]:
+        """None where the cell, run again, agrees with the reference about all that is not settled."""
+        assert cell.ready.graph
+        self._session.deadline.at = Deadline.after(_SEARCH_SECONDS).at
+        search = Search(cutter := GraphCutter(self._session, cell.ready, cell.ready.graph, batch), None)
+        with suppress(OutOfTimeError):
+            search.narrow([], skip=self._settled)
+        if not search.best:
+            self._session.deadline.seconds_left()
+        return cutter, search.best
+
+    def _settle_operators(self, cutter: GraphCutter, failing: FailingCut) -> None:
+        """A release that is wrong in one convolution is wrong in fifty, which need not all be asked about."""
+        index = cutter.index
+        wrong = {index.nodes[step].op_type for step in failing.steps}
+        self._settled.update(step for step in index.steps if index.nodes[step].op_type in wrong)
+
+    def _side_of(self, witness: str, failing: FailingCut) -> Side:
+        """None where the witness cannot be had, cannot run the cut, or agrees with neither."""
+        cut, outcome = failing.cut, failing.outcome
+        assert outcome.evidence
+        references = self._session.references(cut.folder)
+        try:
+            references.runtimes[witness].start()
+            self._session.deadline.at = Deadline.after(_WITNESS_SECONDS).at
+            opinion = tensors.mapped(references.exact(cut.graph, witness).outputs(cut.batch.inputs))
+        except (NoReferenceError, UnavailableError, OutOfTimeError) as error:
+            log.info("%s gave no opinion: %r", witness, error)
+            return None
+        if not faults(opinion, outcome.evidence):
+            return "reference"
+        return None if faults(outcome.got, replace(outcome.evidence, truth=opinion)) else "cell"
+
+
+def _disputed_batches(cell: CheckedCell) -> list[Batch]:
+    """The one that failed it, and the worst for each output that passed there but is off elsewhere."""
+    batches, accuracy = cell.ready.dataset.batches, cell.figures.accuracy
+    worst = {
+        output.worst_sample
+        for output in (accuracy.outputs if accuracy else ())
+        if output.passed and (output.mismatches or (output.rel_l2 or 0) > (output.limit_rel_l2 or 0))
+    }
+    failing = batches[cell.figures.failing_batch or 0]
+    return [failing, *(batch for batch in batches if batch.name in worst - {failing.name})]
