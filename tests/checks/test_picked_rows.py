@@ -129,3 +129,12 @@ def test_tokens_keep_their_order_where_rounding_changes_some(model, precision):
     tokens = graph.converted()["y"]
     assert not graph.faults({"y": tokens})
     assert graph.faults({"y": tokens[::-1]}) == {"y": "has the right rows in another order"}
+
+
+@pytest.mark.parametrize("precision", ["bf16", "int8"])
+def test_the_best_score_holds_however_many_rows_rounding_replaces(model, precision):
+    graph = detector(model, normal(1, 64), precision, gain=0.2, most=150)
+    got = graph.converted()
+    assert not graph.faults(got)
+    got["confidence"][0] *= 1.3
+    assert "best score" in graph.faults(got)["confidence"]

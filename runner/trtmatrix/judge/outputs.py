@@ -88,7 +88,7 @@ def _non_finite(got: Array, truth: Array) -> Fault | None:
 def _set_fault(name: str, got: Array, rows: SetMatch, evidence: Evidence) -> Fault | None:
     truth, floor = evidence.truth[name], evidence.level_of(name).floor
     if name in rows.shifted:
-        return Fault("inaccurate", f"is off by {rows.shifted[name]} in most of its rows")
+        return Fault("inaccurate", rows.shifted[name])
     if got.shape == truth.shape and np.allclose(got, truth, floor * is_float(truth), 0):
         # Another output may be what parted the rows. One that is right in its place is not blamed.
         return None

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from trtmatrix.core.arrays import Array
+from trtmatrix.judge.best_score import moved_best_score
 from trtmatrix.judge.difference import is_float
 from trtmatrix.judge.evidence import Evidence
 from trtmatrix.judge.last_place import with_last_place_open
@@ -38,7 +39,7 @@ class SetMatch:
     counts_fit: bool = True
     """Outputs that have no such rows count them, and may differ as much as the rows do."""
     shifted: dict[str, str] = field(default_factory=dict)
-    """Outputs whose paired rows are off, and by how much."""
+    """Outputs whose values are off, in words that complete "Output X ..."."""
     wrong_count: bool = False
     strayed: int = 0
     """Paired rows that are far further off than the probes move those very rows."""
@@ -110,7 +111,9 @@ def match_set(
                 unexplained = unexplained or unforeseen(columns, got, paired, probes, radius)
         for name, size in zip(columns.owners(truth), _shifts(paired, noise, scales, level), strict=True):
             if size and name in names and is_float(truth[name]):
-                shifted[name] = f"{size:.2g} of its range"
+                shifted[name] = f"is off by {size:.2g} of its range in most of its rows"
+        for name in (name for name in names if moved_best_score(name, got[name], columns, evidence)):
+            shifted.setdefault(name, "has a best score that is further off than rounding moves it")
     else:
         radius = min(level.assumed, furthest)
         allowed = 0 if level is FP32 else math.floor(_ASSUMED_UNSETTLED * distances.size)
