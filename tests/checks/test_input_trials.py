@@ -40,3 +40,9 @@ def test_values_that_get_past_a_threshold(feed_for):
 def test_values_that_move_a_small_output(feed_for, output, tail):
     text = f"g (float[2, 8] x) => ({output}[2, 1] y) {{ most = ReduceMax<axes = [1]>(x) {tail} }}"
     assert feed_for(text, level=np.array(100, np.float32))["x"].max() > 100
+
+
+@pytest.mark.parametrize("squash", ["Softmax", "Tanh"])
+def test_values_that_do_not_saturate_the_output(feed_for, squash):
+    text = f"g (float[4, 8] x) => (float[4, 8] y) {{ a = Mul(x, gain)  y = {squash}(a) }}"
+    assert np.abs(feed_for(text, gain=np.array(1e3, np.float32))["x"]).max() < 1

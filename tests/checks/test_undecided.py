@@ -116,6 +116,28 @@ def test_noise_that_is_switched_off_leaves_outputs_to_compare(model, operator, l
 
 
 @pytest.mark.parametrize(
+    "noise",
+    [
+        "u = RandomUniformLike(logits) n = Log(u)",
+        "p = Sigmoid(logits) n = Bernoulli(p)",
+        "pick = Multinomial(logits) n = Cast<to = 1>(pick)",
+    ],
+)
+@pytest.mark.parametrize(("scale", "state"), [(0, "made"), (1, "missed")])
+def test_draws_and_logarithms_of_noise_can_be_switched_off_too(model, noise, scale, state):
+    text = f"g (float[2, 64] x, float s) => (float[] y) {{ {BODY} {noise} m = Mul(n, s) y = Add(logits, m) }}"
+    graph = model(text, WEIGHTS, {"x": normal(2, 64), "s": np.array(scale, "f")})
+    assert graph.result([graph.truth() or {"y": normal(2, 200)}]).check.state == state
+
+
+def test_a_random_output_must_still_be_finite(model):
+    text = f"g (float[2, 64] x) => (float[] y) {{ {BODY} n = RandomNormalLike(logits) y = Add(logits, n) }}"
+    graph, got = model(text, WEIGHTS, {"x": normal(2, 64)}), normal(2, 200)
+    assert not graph.failures([{"y": got}])
+    assert "NaN or infinite" in graph.failures([{"y": np.where(got < 0, np.nan, got)}])[0]
+
+
+@pytest.mark.parametrize(
     ("training", "share", "state"), [(False, 0.1, "made"), (True, 0, "made"), (True, 0.1, "missed")]
 )
 def test_dropout_is_random_only_where_it_is_switched_on(model, training, share, state):

@@ -64,29 +64,40 @@ def test_a_release_that_mends_the_references_defect_is_not_blamed(tmp_path, shar
     assert outcome.cell("new")["accuracy"]["corrected_at"] == ["reducesum_hash"]
 
 
-def hashes(folder, outputs, nodes, **more):
-    """The reference's own release sums large integers wrongly."""
-    text = (
-        f"g (int64[N, 8] x, int64[N, 8] z{', float[1, 2, 6, 6] p' * len(more)}) => ({outputs}) {{ {nodes} }}"
-    )
-    x, z = np.random.default_rng(0).integers(2**55, 2**57, (2, 1, 8))
-    return save_model(folder, text, {"axes": np.array([1])}, {"x": x, "z": z, **more}, opset=19)
+# The reference's own release sums such integers wrongly, and 1.21.1 gets this pool wrong.
+LARGE, AXES = np.random.default_rng(0).integers(2**55, 2**57, (2, 8)), {"axes": np.array([1])}
+POOL = "AveragePool<kernel_shape = [3, 3], strides = [2, 2], ceil_mode = 1, count_include_pad = 1>"
 
 
 @pytest.mark.parametrize("exact", ["old", "new"])
-def test_the_reference_is_overruled_at_every_node_that_it_gets_wrong(tmp_path, shared_cache, exact):
-    nodes = "a = ReduceSum(x, axes) b = Sub(z, a) y = ReduceSum(b, axes)"
+@pytest.mark.parametrize("precision", ["fp32", "int8"])
+def test_the_reference_is_overruled_at_every_node_that_it_gets_wrong(
+    tmp_path, shared_cache, exact, precision
+):
+    text = """g (int64[2, 8] x) => (float[2, 1, 16] y) {
+        a = ReduceSum(x, axes) b = Sub(x, a) c = ReduceSum(b, axes) row = Mod(c, rows)
+        found = Gather(table, row) y = MatMul(found, w) }"""
+    weights = AXES | {"rows": np.array(97), "table": normal(97, 16), "w": np.diag(normal(16))}
+    model = save_model(tmp_path, text, weights, {"x": LARGE // 16})
     environments = {"old": HOST, "new": HOST} | {exact: release("1.26.0")}
-    outcome = run(tmp_path, shared_cache, hashes(tmp_path, "int64[N, 1] y", nodes), environments)
+    outcome = run(tmp_path, shared_cache, model, environments, precisions=[precision])
     assert outcome.code == (exact == "old")
-    assert outcome.cell(exact)["accuracy"]["outputs"][0]["passed"]
-    assert len(outcome.cell(exact)["accuracy"]["corrected_at"]) == 2
+    accuracy = outcome.cell(exact, precision)["accuracy"]
+    assert (accuracy["outputs"][0]["passed"], len(accuracy["corrected_at"])) == (True, 2)
 
 
-def test_one_fault_of_the_baseline_does_not_vouch_for_the_reference_elsewhere(tmp_path, shared_cache):
-    pool = "AveragePool<kernel_shape = [3, 3], strides = [2, 2], ceil_mode = 1, count_include_pad = 1>"
-    nodes = f"a = {pool}(p) s = Add(x, z) y = ReduceSum(s, axes)"
-    model = hashes(tmp_path, "float[1, 2, H, W] a, int64[N, 1] y", nodes, p=normal(1, 2, 6, 6))
+def in_a_branch(node, kind):
+    branch = f"branch () => ({kind}[] result) {{ result = {node} }}"
+    return f"If(yes)<then_branch = {branch}, else_branch = {branch}>"
+
+
+@pytest.mark.parametrize("wrap", [lambda node, kind: node, in_a_branch], ids=["plain", "branches"])
+def test_one_fault_of_the_baseline_does_not_vouch_for_the_reference_elsewhere(tmp_path, shared_cache, wrap):
+    """Only the second batch has integers that are large enough."""
+    text = f"""g (float[1, 2, 6, 6] p, int64[1, 8] x) => (float[1, 2, H, W] a, int64[1, 1] y) {{
+        a = {wrap(f"{POOL}(p)", "float")} y = {wrap("ReduceSum(x, axes)", "int64")} }}"""
+    inputs = {"p": normal(2, 2, 6, 6), "x": LARGE // [[2**50], [1]]}
+    model = save_model(tmp_path, text, AXES | {"yes": np.array(True)}, inputs, opset=19)
     outcome = run(tmp_path, shared_cache, model, {"old": release("1.21.1"), "new": HOST})
     assert outcome.code == 1
     assert "Output 'y'" in outcome.findings("new")["inaccurate"]

@@ -7,6 +7,7 @@ from trtmatrix.checks.cuts.cutter import GraphCutter
 from trtmatrix.graph.assembly import alias
 from trtmatrix.graph.index import Piece
 from trtmatrix.runtime.references import TVM
+from trtmatrix.store.cache import digest
 from trtmatrix.worker import tensors
 from trtmatrix.worker.tensors import Tensors
 
@@ -24,6 +25,6 @@ def corrected_reference(cutter: GraphCutter, overruled: Iterable[Piece]) -> dict
             )
             cut.discard()
             known |= {name: opinion[alias(name)] for name in piece.outputs}
-        truth[batch.inputs] = cell.results / "corrected" / str(number)
+        truth[batch.inputs] = cell.results / "corrected" / digest(cutter.index.path, number)
         tensors.save(truth[batch.inputs], cutter.given(batch, known).values(cutter.index.outputs))
     return truth

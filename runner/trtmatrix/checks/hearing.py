@@ -11,7 +11,7 @@ from trtmatrix.checks.cuts.session import TrialSession
 from trtmatrix.core.errors import UnavailableError
 from trtmatrix.core.log import log
 from trtmatrix.core.words import some
-from trtmatrix.graph.index import Piece
+from trtmatrix.graph.index import Piece, inner_nodes
 from trtmatrix.graph.origins import users_nodes
 from trtmatrix.graph.staged import Batch
 from trtmatrix.judge.outputs import faults
@@ -22,8 +22,8 @@ from trtmatrix.runtime.references import ONNX_REFERENCE, TVM
 from trtmatrix.worker import tensors
 
 Side = Literal["reference", "cell"] | None
-_SEARCH_SECONDS, _WITNESS_SECONDS = 60, 120
-_MOST_PLACES = 16
+_SEARCH_SECONDS, _WITNESS_SECONDS, _HEARING_SECONDS = 60, 120, 300
+_MOST_BATCHES = 8
 
 
 class Doubt(NamedTuple):
@@ -35,16 +35,26 @@ class Doubt(NamedTuple):
     """Whether one of the runtimes agrees with the cell."""
 
 
+class Ruling(NamedTuple):
+    """A place at which the reference is wrong."""
+
+    piece: Piece
+    nodes: list[str]
+    """The user's nodes in it."""
+
+
 class Hearing:
     """Of cells that run one graph. What is settled for one holds for the others."""
 
     def __init__(self, session: TrialSession) -> None:
         self._session = session
         self._settled: set[int] = set()
-        self._places = 0
-        self.overruled: list[Piece] = []
-        self.nodes: list[str] = []
-        """The user's nodes in `overruled`."""
+        self._deadline = Deadline.after(_HEARING_SECONDS)
+        self.overruled: list[Ruling] = []
+
+    @property
+    def nodes(self) -> list[str]:
+        return [node for ruling in self.overruled for node in ruling.nodes]
 
     def hear(self, cell: CheckedCell, *, grave: bool, in_full: bool) -> Doubt | None:
         """Unless `in_full`, one fault of the cell's own is enough. If `grave`, TVM is always asked."""
@@ -54,19 +64,17 @@ class Hearing:
                     cutter, failing = self._next_place(cell, batch)
                 except OutOfTimeError:
                     return Doubt([])
+                if not (failing or self._settled):
+                    return None  # Run again, it agrees with the reference.
                 if not failing:
                     break
                 added = nodes_added_to(self._session.context, cell.ready)
                 nodes = users_nodes(cutter.index, failing.steps, added)
-                self._places += 1
-                if self._places > _MOST_PLACES:
-                    return Doubt(nodes) if self.overruled else None
                 self._session.context.progress(f"{cell.id}: asking other runtimes about {some(nodes)}")
                 first = self._side_of(ONNX_REFERENCE, failing)
                 second = "reference" if first == "reference" and not grave else self._side_of(TVM, failing)
                 if second == "cell" and first != "reference":
-                    self.overruled.append(cutter.piece(failing.steps))
-                    self.nodes += nodes
+                    self.overruled.append(Ruling(cutter.piece(failing.steps), nodes))
                     self._settled.update(failing.steps)
                 elif second == "cell" or "reference" not in (first, second):
                     return Doubt(nodes, "cell" in (first, second))
@@ -79,6 +87,7 @@ class Hearing:
     def _next_place(self, cell: CheckedCell, batch: Batch) -> tuple[GraphCutter, FailingCut | None]:
         """None where the cell, run again, agrees with the reference about all that is not settled."""
         assert cell.ready.graph
+        self._deadline.seconds_left()
         self._session.deadline.at = Deadline.after(_SEARCH_SECONDS).at
         search = Search(cutter := GraphCutter(self._session, cell.ready, cell.ready.graph, batch), None)
         with suppress(OutOfTimeError):
@@ -90,8 +99,9 @@ class Hearing:
     def _settle_operators(self, cutter: GraphCutter, failing: FailingCut) -> None:
         """A release that is wrong in one convolution is wrong in fifty, which need not all be asked about."""
         index = cutter.index
-        wrong = {index.nodes[step].op_type for step in failing.steps}
-        self._settled.update(step for step in index.steps if index.nodes[step].op_type in wrong)
+        kinds = {step: {node.op_type for node in inner_nodes(index.nodes[step])} for step in index.steps}
+        wrong = [kinds[step] for step in failing.steps]
+        self._settled.update(step for step in index.steps if kinds[step] in wrong)
 
     def _side_of(self, witness: str, failing: FailingCut) -> Side:
         """None where the witness cannot be had, cannot run the cut, or agrees with neither."""
@@ -111,12 +121,8 @@ class Hearing:
 
 
 def _disputed_batches(cell: CheckedCell) -> list[Batch]:
-    """The one that failed it, and the worst for each output that passed there but is off elsewhere."""
+    """The one that failed it, each output's worst, and then the others: a defect may need certain values."""
     batches, accuracy = cell.ready.dataset.batches, cell.figures.accuracy
-    worst = {
-        output.worst_sample
-        for output in (accuracy.outputs if accuracy else ())
-        if output.passed and (output.mismatches or (output.rel_l2 or 0) > (output.limit_rel_l2 or 0))
-    }
     failing = batches[cell.figures.failing_batch or 0]
-    return [failing, *(batch for batch in batches if batch.name in worst - {failing.name})]
+    worst = {output.worst_sample for output in accuracy.outputs} if accuracy else set()
+    return sorted(batches, key=lambda batch: (batch != failing, batch.name not in worst))[:_MOST_BATCHES]

@@ -102,13 +102,18 @@ def _overruled(
     assert ready.graph
     session.deadline.at = Deadline.after(session.context.settings.budgets.step).at
     cutter = GraphCutter(session, ready, ready.graph, ready.dataset.batches[0])
-    truth = corrected_reference(cutter, hearing.overruled)
+    truth = corrected_reference(cutter, [ruling.piece for ruling in hearing.overruled])
+    unquantized = None
+    if vindicated.expected.quantized and ready.model.graph:  # Or the defect would count as quantizing's loss.
+        cutter = GraphCutter(session, ready, ready.model.graph, cutter.batch)
+        places = (tuple(cutter.index.named(ruling.nodes)) for ruling in hearing.overruled)
+        unquantized = corrected_reference(cutter, [cutter.piece(steps) for steps in places if steps])
     against = f"{TVM} at {some(nodes)}, where it overrules ONNX Runtime, and {ONNX_RUNTIME}, elsewhere"
 
     def judged_again(cell: CheckedCell) -> CheckedCell:
         if cell.expected.checker.source is not vindicated.expected.checker.source:
             return cell
-        expected = cell.expected.overruled(truth, against, nodes)
+        expected = cell.expected.overruled(truth, unquantized, against, nodes)
         accuracy, limits = check_accuracy(cell.ready, expected)
         findings = [each.replace(nodes=nodes) if each.kind in WRONG else each for each in accuracy.findings]
         return replace(cell, expected=expected, limits=limits).judged(accuracy.replace(findings=findings))

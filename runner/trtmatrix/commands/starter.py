@@ -1,5 +1,6 @@
 """The text of a first matrix.yaml."""
 
+import re
 import sys
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -7,10 +8,12 @@ from typing import Any, NamedTuple
 import yaml
 
 from trtmatrix.core.words import line
-from trtmatrix.graph.axes import is_batch_axis
+from trtmatrix.graph.axes import Pattern
 from trtmatrix.graph.staged import TensorSpec
 
 BATCHES = (1, 8)
+# Exporters number the axes that nobody named.
+_BATCH = re.compile(r"batch|dyn|unk|^(n|b|bs|bsz|rows?|samples?|images?)$|\d", re.I)
 
 
 class Given(NamedTuple):
@@ -67,7 +70,9 @@ def starter_text(
 
 def batch_shapes(inputs: Sequence[TensorSpec]) -> dict[str, dict[str, list[int | str]]]:
     """Only the batch size is chosen. Any guess for another axis would refuse the user's real data."""
-    dynamic = {spec.name: spec.shape for spec in inputs if spec.shape and is_batch_axis(spec.shape, 0)}
+    dynamic = {spec.name: spec.shape for spec in inputs if spec.shape and not _is_static(spec.shape)}
+    if not all(map(_has_rows, dynamic.values())):
+        return {}
     return {
         f"b{rows}": {
             name: [rows, *(size if isinstance(size, int) else "any" for size in shape[1:])]
@@ -75,6 +80,16 @@ def batch_shapes(inputs: Sequence[TensorSpec]) -> dict[str, dict[str, list[int |
         }
         for rows in (BATCHES if dynamic else ())
     }
+
+
+def _is_static(shape: Pattern) -> bool:
+    return all(isinstance(size, int) for size in shape)
+
+
+def _has_rows(shape: Pattern) -> bool:
+    """Whether it can be cut into batches. Nodes, regions and documents lead too, and belong together."""
+    first, *others = shape
+    return first is None or (isinstance(first, str) and first not in others and bool(_BATCH.search(first)))
 
 
 def _flow(value: Any) -> str:

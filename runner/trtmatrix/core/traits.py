@@ -41,6 +41,8 @@ class OutputTraits(BaseModel):
     """A comparison or rounding of data lies upstream, so the smallest error can make a large step."""
     saturating: bool = False
     """It ends in a sigmoid, whose kernels promise an absolute error and not a relative one."""
+    squashed: bool = False
+    """It ends in a sigmoid, softmax or tanh, which gives only 0, 1 or -1 for large values."""
     gated: bool = False
     """It ends in a product of two computed tensors, so one rounded value may scale many."""
     random: bool = False

@@ -25,7 +25,7 @@ _SELECTS |= {"EfficientNMS_TRT", "BatchedNMS_TRT", "BatchedNMSDynamic_TRT"}
 # Behind these, picked rows are merged or put back in place, and their order no longer shows.
 _MERGES = {"Scatter", "ScatterElements", "ScatterND", "OneHot", "ReduceSum", "ReduceMean", "Einsum"}
 NOISES = {"RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"}
-_DRAWS = {"Multinomial", "Bernoulli"}
+DRAWS = {"Multinomial", "Bernoulli"}
 QUANTIZES = {"QuantizeLinear", "DynamicQuantizeLinear"}
 _NARROW = {ir.DataType.FLOAT16: "fp16", ir.DataType.BFLOAT16: "bf16"}
 # Smaller constants are scales, bounds and sizes, which no runtime rounds.
@@ -115,20 +115,21 @@ def _trace_output(output: ir.Value, on_data: Callable[[ir.Node], list[ir.Value]]
     ]
     selectors = {node for node in picks if node.op_type in _SELECTS and on_data(node)}
     steps = [node for node in upstream if _is_step(node) and any(map(may_be_float, on_data(node)))]
-    ends = _upstream(output, lambda op: op in MOVES_DATA or op == "Mul")
+    ends = {node.op_type for node, _ in _upstream(output, lambda op: op in MOVES_DATA or op == "Mul")}
     traits = OutputTraits(
         selected=bool(selectors),
         ranked={node.op_type for node in selectors} == {"TopK"},
         in_order=all(node.op_type in ("Compress", "NonZero", "Unique") for node in selectors),
         quantized=any(node.op_type in QUANTIZES for node in upstream),
         stepwise=bool(steps),
-        saturating=any(node.op_type == "Sigmoid" for node, _ in ends),
+        saturating="Sigmoid" in ends,
+        squashed=not ends.isdisjoint(("Sigmoid", "Softmax", "Tanh")),
         gated=any(
             node.op_type == "Mul" and all(map(_is_computed, node.inputs)) and len(on_data(node)) == 2
             for node, _ in _upstream(output, MOVES_DATA.__contains__)
         ),
         random=any(map(_is_random, upstream)),
-        sampled=any(node.op_type in _DRAWS for node in upstream),
+        sampled=any(node.op_type in DRAWS for node in upstream),
         structural=not any(map(_is_fed, (output, *(value for node in upstream for value in node.inputs)))),
         whole=_is_whole(output),
     )
@@ -215,7 +216,7 @@ def _is_random(node: ir.Node) -> bool:
     if node.op_type == "Dropout" and len(node.inputs) > 2 and node.inputs[2] is not None:
         training = constant(node.inputs[2])
         return training is None or bool(training.numpy())
-    return node.op_type in NOISES | _DRAWS
+    return node.op_type in NOISES | DRAWS
 
 
 def _is_step(node: ir.Node) -> bool:

@@ -13,7 +13,15 @@ import onnx_ir as ir
 from trtmatrix.core.traits import SCORES_PREFIX, Bits
 from trtmatrix.graph.editor import cast_input, feed_through, insert, reroute
 from trtmatrix.graph.ir_tools import direct_values, infer_types
-from trtmatrix.graph.lineage import MOVES_DATA, NOISES, inexact_values, inlined, is_bounded, safe_to_round
+from trtmatrix.graph.lineage import (
+    DRAWS,
+    MOVES_DATA,
+    NOISES,
+    inexact_values,
+    inlined,
+    is_bounded,
+    safe_to_round,
+)
 from trtmatrix.graph.steps import part_equal_scores, quantizer_inputs
 
 CONTROLS = "trtmatrix/controls"
@@ -141,16 +149,33 @@ def round_on_demand(model: ir.Model, scores: Iterable[str], with_gain: bool = Fa
     insert(graph, [*header, *knobs, *bounds])
 
 
-def shift_noise(model: ir.Model, by: float) -> None:
-    """Moves every random operator's values far away. An output that stays as it is takes none of them."""
+def push_noise(model: ir.Model, upward: bool) -> None:
+    """Moves all random values to one extreme. An output that stays as it is takes none of them."""
     widen(model)
-    for node in model.graph.all_nodes():
+    for node in list(model.graph.all_nodes()):
         if node.op_type in NOISES:
-            bounds = {"mean": by} if "Normal" in node.op_type else {"low": by, "high": by + 1}
-            for name, bound in bounds.items():
+            for name, bound in _extreme(node, upward).items():
                 node.attributes[name] = ir.AttrFloat32(name, bound)
+        elif node.op_type in DRAWS and node.graph is not None:
+            reroute(node.graph, node.outputs[0], partial(_all, upward), node.outputs[0].dtype)
         elif node.op_type == "Dropout" and len(node.inputs) > 2 and node.inputs[1]:
             feed_through(node, 1, _nearly_all_or_none)
+
+
+def _extreme(noise: ir.Node, upward: bool) -> dict[str, float]:
+    if "Normal" in noise.op_type:
+        return {"mean": 1000 if upward else -1000}
+    # Within its own range, since a logarithm may follow.
+    low, high = noise.attributes.get_float("low", 0.0), noise.attributes.get_float("high", 1.0)
+    first, last = (1 - 2**-10, 1 - 2**-20) if upward else (2**-30, 2**-20)
+    return {"low": low + first * (high - low), "high": low + last * (high - low)}
+
+
+def _all(ones: bool, draws: ir.Value) -> list[ir.Node]:
+    """Zeros or ones in place of the draws."""
+    zeros = ir.node("Sub", [draws, draws])
+    equal = ir.node("Equal", [*zeros.outputs, *zeros.outputs])
+    return [zeros, equal, ir.node("Cast", equal.outputs, {"to": draws.dtype or _FLOAT})] if ones else [zeros]
 
 
 def roll_picks(model: ir.Model) -> None:

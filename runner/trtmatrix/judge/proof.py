@@ -26,11 +26,12 @@ class _Lack(Enum):
     ZERO = "is all zeros"
     ALIKE = "has one value throughout"
     SAME_ROWS = "is the same for every row"
+    SATURATED = "is saturated, with only 0, 1 or -1,"
     STRUCTURAL = "does not depend on the inputs' values"
 
 
 # A label of 0 or a shape is a proper result beside an output that shows the model at work.
-_EXCUSABLE = (_Lack.ALIKE, _Lack.SAME_ROWS, _Lack.STRUCTURAL)
+_EXCUSABLE = (_Lack.ALIKE, _Lack.SAME_ROWS, _Lack.SATURATED, _Lack.STRUCTURAL)
 
 
 def unproven(
@@ -88,6 +89,8 @@ def _lack(truth: Array, traits: OutputTraits, synthetic: bool) -> _Lack | None:
         return _Lack.ZERO if measured else _Lack.ALIKE
     if synthetic and measured and _has_same_rows(truth):
         return _Lack.SAME_ROWS
+    if synthetic and traits.squashed and _is_saturated(truth):
+        return _Lack.SATURATED
     if low < high:
         return None
     if traits.selected or traits.saturating:
@@ -97,3 +100,7 @@ def _lack(truth: Array, traits: OutputTraits, synthetic: bool) -> _Lack | None:
 
 def _has_same_rows(truth: Array) -> bool:
     return truth.ndim > 0 and len(truth) > 1 and all(are_equal(truth[:1], row[None]) for row in truth[1:])
+
+
+def _is_saturated(truth: Array) -> bool:
+    return all((np.abs(piece - piece.round()) <= FP32.sigmoid).all() for _, (piece,) in chunks(truth))

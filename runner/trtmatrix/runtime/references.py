@@ -88,8 +88,10 @@ class References:
         return self._derived(graph, "rolled", rounding.roll_picks)
 
     @once
-    def with_noise_shifted(self, graph: Graph, by: float) -> Evaluator:
-        return self._derived(graph, f"noise shifted by {by}", lambda model: rounding.shift_noise(model, by))
+    def with_noise_pushed(self, graph: Graph, upward: bool) -> Evaluator:
+        return self._derived(
+            graph, f"noise pushed {upward=}", lambda model: rounding.push_noise(model, upward)
+        )
 
     def int8(self, graph: Graph, data: Dataset, *, every_layer: bool = False) -> Graph:
         """Quantized in another way than a cell's, to compare with. Raises ConversionError."""

@@ -1,6 +1,7 @@
 """Compares a cell's outputs with the truth: one streaming pass, and a closer look at a few batches."""
 
 from collections import Counter
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -21,6 +22,7 @@ from trtmatrix.runtime.evaluator import NoReferenceError
 from trtmatrix.runtime.ready import ReadyCell
 
 _HISTOGRAM_CHUNKS = 32
+_UNLUCKY_SHARE = 0.01
 
 
 def check_accuracy(cell: ReadyCell, expected: Expectation) -> tuple[CheckResult, dict[str, Limits]]:
@@ -61,6 +63,7 @@ def _judge(cell: ReadyCell, expected: Expectation) -> tuple[CheckResult, dict[st
         if spec.name in overall[0]
     ]
     findings = [_finding(cell, expected, name, fault, looks.batch) for name, fault in looks.faults.items()]
+    findings += _non_finite_noise(cell, expected.original)
     outputs, losses = separate_losses(cell, expected, outputs, looks)
     scored, unjudged = [], {*looks.unsettled, *expected.original.ignored}
     if not any(output.non_finite for output in outputs) and _can_be_scored(cell, expected, overall, looks):
@@ -120,6 +123,19 @@ def _finding(cell: ReadyCell, expected: Expectation, name: str, fault: Fault, in
         )
     message = f"Output '{name}' {fault.text}. {where}. {blame(cell, expected, index, name)}"
     return Finding(kind=fault.kind, severity="fail", message=message, output=name)
+
+
+def _non_finite_noise(cell: ReadyCell, checker: OutputChecker) -> Iterator[Finding]:
+    """Random outputs are not compared, but must be as finite as the reference's, short of an unlucky draw."""
+    for name in (name for name in checker.random if name not in checker.tolerances):
+        for index, batch in enumerate(cell.dataset.batches):
+            got, right = cell.got(index).get(name), checker.reference(batch).get(name)
+            if got is None or right is None or not np.isfinite(right).all():
+                continue
+            if (lost := int((~np.isfinite(got)).sum())) > _UNLUCKY_SHARE * got.size:
+                message = f"Output '{name}' has {lost} of {got.size} values NaN or infinite, in {batch.name}."
+                yield Finding(kind="non-finite", severity="fail", message=message, output=name)
+                break
 
 
 def _can_be_scored(cell: ReadyCell, expected: Expectation, overall: list[Differences], looks: Looks) -> bool:

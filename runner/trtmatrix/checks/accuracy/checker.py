@@ -35,7 +35,6 @@ _TIE_WIDTHS, _TIE_GAINS = (-2, -3, -4), (1.25, -1.25)
 _QUANTIZED_TIE_WIDTHS = (-5, -6, -7)
 # There each gain flips other steps, so a probe and its opposite may both miss a tie.
 _QUANTIZED_TIE_GAINS = (0.8, -0.8)
-_NOISE_SHIFTS = (1000.0, -1000.0)
 _AS_SET = {"selected": True, "stepwise": True, "in_order": False, "scores": None, "ranks": None}
 
 
@@ -76,22 +75,23 @@ class OutputChecker:
         """The outputs that a random operator's values reach, given these inputs."""
         traits = self.traits.outputs
         random = [name for name in traits if traits[name].random]
-        still = {name for name in random if not traits[name].sampled}
+        still, sampled = set(random), {name for name in random if traits[name].sampled}
         if not (self.graph and self.batches):
             return random
         try:
-            for batch, shift in product(self.batches, _NOISE_SHIFTS):
+            for batch, upward in product(self.batches, (True, False)):
                 if not still:
                     break
                 forms = (
                     self.references.exact(self.graph),
-                    self.references.with_noise_shifted(self.graph, shift),
+                    self.references.with_noise_pushed(self.graph, upward),
                 )
                 usual, far = (tensors.mapped(form.outputs(batch.inputs)) for form in forms)
                 still = {name for name in still if np.array_equal(usual[name], far[name], equal_nan=True)}
         except NoReferenceError:
             return random
-        return [name for name in random if name not in still]
+        # Where one output shows that choices are drawn, another may have stayed as it is by chance.
+        return [name for name in random if name not in (still if sampled <= still else still - sampled)]
 
     @property
     def on_any_inputs(self) -> Source | None:

@@ -32,11 +32,18 @@ class Expectation:
     def quantized(self) -> bool:
         return self.checker.source is not self.original.source
 
-    def overruled(self, truth: Mapping[Path, Path], against: str, nodes: Sequence[str]) -> Expectation:
-        """With other outputs as the truth that the runtime answers to."""
+    def overruled(
+        self,
+        truth: Mapping[Path, Path],
+        unquantized: Mapping[Path, Path] | None,
+        against: str,
+        nodes: Sequence[str],
+    ) -> Expectation:
+        """With other outputs as the truth that the runtime answers to, and as the model's own."""
         checker = replace(self.checker, source=_Given(truth))
         if self.quantized:
-            return Expectation(self.original, against, checker, checker.source, nodes)
+            original = replace(self.original, source=_Given(unquantized)) if unquantized else self.original
+            return Expectation(original, against, checker, checker.source, nodes)
         return Expectation(checker, against, checker, None, nodes)
 
 

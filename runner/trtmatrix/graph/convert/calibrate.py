@@ -33,11 +33,14 @@ def measure(
     probe = model.clone()
     summarise(probe, (str(source.name) for source in sources), (PEAK, _SUM, _NON_ZEROS))
     serialised = ir.to_proto(probe).SerializeToString()
+    runs, running = [], "it"
     try:
         session = onnxruntime.InferenceSession(serialised, options, providers=["CPUExecutionProvider"])
-        runs = [session.run(None, tensors.load(batch.inputs)) for batch in data.batches]
+        for batch in data.batches:
+            running = batch.name
+            runs.append(session.run(None, tensors.load(batch.inputs)))
     except Exception as error:  # ONNX Runtime's errors share no base class.
-        raise ConversionError(f"ONNX Runtime cannot run it for calibration: {error}") from error
+        raise ConversionError(f"ONNX Runtime cannot run {running} for calibration: {error}") from error
     peaks, sums, counts = np.array(runs, np.float64).reshape(len(runs), len(sources), 3).T
     largest, typical = peaks.max(axis=1, initial=0), sums.sum(axis=1) / counts.sum(axis=1).clip(min=1)
     return dict(zip(sources, map(Magnitudes, largest, typical, strict=True), strict=True))
