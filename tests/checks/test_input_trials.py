@@ -1,7 +1,10 @@
 """Synthetic inputs that the model accepts, and that move its outputs."""
 
+from functools import partial
+
 import numpy as np
 import pytest
+from scipy.special import softmax
 
 from tests.matrix.harness import HOST, save_model
 from trtmatrix.checks.input_trials import materials_of
@@ -42,7 +45,8 @@ def test_values_that_move_a_small_output(feed_for, output, tail):
     assert feed_for(text, level=np.array(100, np.float32))["x"].max() > 100
 
 
-@pytest.mark.parametrize("squash", ["Softmax", "Tanh"])
-def test_values_that_do_not_saturate_the_output(feed_for, squash):
-    text = f"g (float[4, 8] x) => (float[4, 8] y) {{ a = Mul(x, gain)  y = {squash}(a) }}"
-    assert np.abs(feed_for(text, gain=np.array(1e3, np.float32))["x"]).max() < 1
+@pytest.mark.parametrize(("name", "squash"), [("Softmax", partial(softmax, axis=1)), ("Tanh", np.tanh)])
+def test_values_that_do_not_saturate_the_output(feed_for, name, squash):
+    text = f"g (float[4, 8] x) => (float[4, 8] y) {{ a = Mul(x, gain)  y = {name}(a) }}"
+    y = squash(feed_for(text, gain=np.array(1e4, np.float32))["x"] * 1e4)
+    assert np.abs(y - y.round()).max() > 1e-7
