@@ -69,8 +69,12 @@ def _forms(kind: Kind, feeds: list[Tensors]) -> Iterator[tuple]:
             SimpleNamespace(get_next=lambda: next(batches, None)),
             op_types_to_quantize=(layers := ["Conv", "ConvTranspose", "Gemm", "MatMul"]),
             per_channel=True,
+            # The same steps as signed ones, whose sums would saturate on a processor without VNNI.
+            activation_type=quantization.QuantType.QUInt8,
+            weight_type=quantization.QuantType.QUInt8,
             extra_options={
                 "ActivationSymmetric": True,
+                "WeightSymmetric": True,
                 "QuantizeBias": False,
                 "MatMulConstBOnly": True,
                 "OpTypesToExcludeOutputQuantization": layers,

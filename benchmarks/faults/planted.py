@@ -45,6 +45,8 @@ def plant(
         if traits[name].selected:
             pairs = [_sorted(got, truth, int(traits[name].ranked)) for got, truth in pairs]
         pairs = [(got, truth) for got, truth in pairs if got.shape == truth.shape]
+        if not pairs:  # Rounding changes its length, so it has no healthy error to size a fault by.
+            continue
         steps = [
             dict(_steps(got[name], truth[name], pairs, traits[name].selected, _HEALTHY[precision]))
             for got, truth in zip(healthy, truths, strict=True)

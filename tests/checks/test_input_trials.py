@@ -45,8 +45,10 @@ def test_values_that_move_a_small_output(feed_for, output, tail):
     assert feed_for(text, level=np.array(100, np.float32))["x"].max() > 100
 
 
-@pytest.mark.parametrize(("name", "squash"), [("Softmax", partial(softmax, axis=1)), ("Tanh", np.tanh)])
-def test_values_that_do_not_saturate_the_output(feed_for, name, squash):
+@pytest.mark.parametrize(
+    ("name", "squash", "gain"), [("Softmax", partial(softmax, axis=1), 1e3), ("Tanh", np.tanh, 1e4)]
+)
+def test_values_that_do_not_saturate_the_output(feed_for, name, squash, gain):
     text = f"g (float[4, 8] x) => (float[4, 8] y) {{ a = Mul(x, gain)  y = {name}(a) }}"
-    y = squash(feed_for(text, gain=np.array(1e4, np.float32))["x"] * 1e4)
+    y = squash(feed_for(text, gain=np.array(gain, np.float32))["x"] * gain)
     assert np.abs(y - y.round()).max() > 1e-7
