@@ -132,8 +132,8 @@ def _fixed(cell: Cell, baseline: Cell) -> Finding | None:
     name, against = baseline.environment, cell.accuracy.against
     if _cannot_run_it(baseline):
         message = (
-            f"It now runs, and agrees with {against}. Nothing was compared with {name}, which cannot run it: "
-            f"{baseline.reason}"
+            f"It now runs, and passes, judged against {against}. Nothing was compared with {name}, which "
+            f"cannot run it: {baseline.reason}"
         )
     elif baseline.failure:
         return None
