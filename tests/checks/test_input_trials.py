@@ -45,6 +45,11 @@ def test_values_that_move_a_small_output(feed_for, output, tail):
     assert feed_for(text, level=np.array(100, np.float32))["x"].max() > 100
 
 
+def test_pixels_behind_a_sigmoid_are_not_saturated(feed_for):
+    text = "g (float[4, 8] x) => (uint8[4, 8] y) { a = Sigmoid(x) b = Mul(a, top) y = Cast<to = 2>(b) }"
+    assert feed_for(text, top=np.array(255, np.float32))["x"].min() < -1
+
+
 @pytest.mark.parametrize(
     ("name", "squash", "gain"), [("Softmax", partial(softmax, axis=1), 1e3), ("Tanh", np.tanh, 1e4)]
 )

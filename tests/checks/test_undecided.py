@@ -130,6 +130,13 @@ def test_draws_and_logarithms_of_noise_can_be_switched_off_too(model, noise, sca
     assert graph.result([graph.truth() or {"y": normal(2, 200)}]).check.state == state
 
 
+def test_a_token_that_noise_seldom_changes_is_random_all_the_same(model):
+    text = """g (float[1, 2] x) => (int64[1, 1] y) {
+        u = RandomUniformLike(x) a = Log(u) b = Neg(a) c = Log(b) z = Sub(x, c) y = ArgMax<axis = 1>(z) }"""
+    graph = model(text, {}, {"x": np.array([[0, 8]], "f")})
+    assert "random by design" in graph.result([{"y": np.array([[1]])}]).check.reason
+
+
 def test_a_random_output_must_still_be_finite(model):
     text = f"g (float[2, 64] x) => (float[] y) {{ {BODY} n = RandomNormalLike(logits) y = Add(logits, n) }}"
     graph, got = model(text, WEIGHTS, {"x": normal(2, 64)}), normal(2, 200)

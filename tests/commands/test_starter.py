@@ -9,6 +9,9 @@ from trtmatrix.graph.staged import TensorSpec
     [
         ([("batch", "length"), ("batch", "length")], True),
         ([("unk__12", 8), (None, 8), (3,)], True),
+        ([("num_images", 3, "dynamic", "dynamic")], True),
+        ([("chunk_len", "batch", 8)], False),
+        ([("num_nodes", 8)], False),
         ([("batch", 8), (2, "batch", 4)], False),
         ([("N", 8), (2, "edges")], False),
         ([("N", 8), ("N", "N")], False),

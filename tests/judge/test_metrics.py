@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from trtmatrix.config.settings import Metric
-from trtmatrix.judge.metrics import score, why_blind
+from trtmatrix.judge.metrics import score, threshold_of, why_blind
 
 
 @pytest.mark.parametrize(
@@ -17,7 +17,9 @@ from trtmatrix.judge.metrics import score, why_blind
 def test_accuracy_reads_one_column_as_a_probability_or_a_logit(reference, got, right):
     truth, found = ({"y": np.float32(side)[:, None]} for side in (reference, got))
     accuracy = Metric(kind="accuracy")
-    assert score(accuracy, "y", found, truth, np.array([1, 0, 1, 0])).value == right / 4
+    labels = np.array([1, 0, 1, 0])
+    threshold = threshold_of(accuracy, zip(truth["y"], labels[:, None], strict=True))  # Row by row.
+    assert score(accuracy, "y", found, truth, labels, threshold).value == right / 4
     assert not why_blind(accuracy, "y", [truth])
     assert why_blind(Metric(kind="agreement"), "y", [truth])
 

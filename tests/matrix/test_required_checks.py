@@ -60,6 +60,20 @@ def test_a_baseline_that_is_wrong_once_still_sets_the_standard(tmp_path, cache):
     assert "worked when tried again" in outcome.findings("old", severity="warning")["inaccurate"]
 
 
+def test_a_baseline_that_is_wrong_and_then_crashes_gets_a_third_try(tmp_path, cache):
+    tally = str(tmp_path / "processes")
+    body = f"""
+        if call == 0:
+            with open({tally!r}, "a") as file:
+                file.write(".")
+        outputs[0] *= 1 + (os.path.getsize({tally!r}) == 1)
+        if os.path.getsize({tally!r}) == 2:
+            os.abort()
+    """
+    environments = {"old": planted(tmp_path, body, "old"), "new": HOST}
+    assert states(run(tmp_path, cache, small_network(tmp_path), environments), "new")["baseline"] == "made"
+
+
 def test_mending_a_baseline_excuses_neither_any_slowdown_nor_memory(tmp_path, cache):
     model, old = small_network(tmp_path), planted(tmp_path, "outputs[0] *= 1.01", "old")
     outcome = run(tmp_path, cache, model, {"old": old, "new": planted(tmp_path, SLOW)}, **GATED)

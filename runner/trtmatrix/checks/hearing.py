@@ -11,7 +11,7 @@ from trtmatrix.checks.cuts.session import TrialSession
 from trtmatrix.core.errors import UnavailableError
 from trtmatrix.core.log import log
 from trtmatrix.core.words import some
-from trtmatrix.graph.index import Piece, inner_nodes
+from trtmatrix.graph.index import GraphIndex, Piece, Steps, inner_nodes
 from trtmatrix.graph.origins import users_nodes
 from trtmatrix.graph.staged import Batch
 from trtmatrix.judge.outputs import faults
@@ -24,6 +24,7 @@ from trtmatrix.worker import tensors
 Side = Literal["reference", "cell"] | None
 _SEARCH_SECONDS, _WITNESS_SECONDS, _HEARING_SECONDS = 60, 120, 300
 _MOST_BATCHES = 8
+_ENOUGH_UPHELD = 3  # A release that is wrong in more kinds of operator is wrong everywhere.
 
 
 class Doubt(NamedTuple):
@@ -41,6 +42,13 @@ class Ruling(NamedTuple):
     piece: Piece
     nodes: list[str]
     """The user's nodes in it."""
+    operators: set[str]
+
+    def places_in(self, index: GraphIndex) -> list[Steps]:
+        """In another form of the graph: the nodes of its names, or else each one of its operators."""
+        if named := index.named(self.nodes):
+            return [tuple(named)]
+        return [(step,) for step in index.steps if index.nodes[step].op_type in self.operators]
 
 
 class Hearing:
@@ -50,6 +58,7 @@ class Hearing:
         self._session = session
         self._settled: set[int] = set()
         self._deadline = Deadline.after(_HEARING_SECONDS)
+        self._upheld = 0
         self.overruled: list[Ruling] = []
 
     @property
@@ -63,7 +72,7 @@ class Hearing:
                 try:
                     cutter, failing = self._next_place(cell, batch)
                 except OutOfTimeError:
-                    return Doubt([])
+                    return Doubt([]) if self.overruled or not self._upheld else None
                 if not (failing or self._settled):
                     return None  # Run again, it agrees with the reference.
                 if not failing:
@@ -74,11 +83,13 @@ class Hearing:
                 first = self._side_of(ONNX_REFERENCE, failing)
                 second = "reference" if first == "reference" and not grave else self._side_of(TVM, failing)
                 if second == "cell" and first != "reference":
-                    self.overruled.append(Ruling(cutter.piece(failing.steps), nodes))
+                    operators = {cutter.index.nodes[step].op_type for step in failing.steps}
+                    self.overruled.append(Ruling(cutter.piece(failing.steps), nodes, operators))
                     self._settled.update(failing.steps)
                 elif second == "cell" or "reference" not in (first, second):
                     return Doubt(nodes, "cell" in (first, second))
-                elif in_full:
+                elif in_full and self._upheld < _ENOUGH_UPHELD:
+                    self._upheld += 1
                     self._settle_operators(cutter, failing)
                 else:
                     return None

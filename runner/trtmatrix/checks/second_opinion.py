@@ -106,8 +106,8 @@ def _overruled(
     unquantized = None
     if vindicated.expected.quantized and ready.model.graph:  # Or the defect would count as quantizing's loss.
         cutter = GraphCutter(session, ready, ready.model.graph, cutter.batch)
-        places = (tuple(cutter.index.named(ruling.nodes)) for ruling in hearing.overruled)
-        unquantized = corrected_reference(cutter, [cutter.piece(steps) for steps in places if steps])
+        places = {steps for ruling in hearing.overruled for steps in ruling.places_in(cutter.index)}
+        unquantized = corrected_reference(cutter, map(cutter.piece, places))
     against = f"{TVM} at {some(nodes)}, where it overrules ONNX Runtime, and {ONNX_RUNTIME}, elsewhere"
 
     def judged_again(cell: CheckedCell) -> CheckedCell:

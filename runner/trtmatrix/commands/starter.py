@@ -8,12 +8,10 @@ from typing import Any, NamedTuple
 import yaml
 
 from trtmatrix.core.words import line
-from trtmatrix.graph.axes import Pattern
+from trtmatrix.graph.axes import Pattern, is_batch_axis
 from trtmatrix.graph.staged import TensorSpec
 
 BATCHES = (1, 8)
-# Exporters number the axes that nobody named.
-_BATCH = re.compile(r"batch|dyn|unk|^(n|b|bs|bsz|rows?|samples?|images?)$|\d", re.I)
 
 
 class Given(NamedTuple):
@@ -71,7 +69,9 @@ def starter_text(
 def batch_shapes(inputs: Sequence[TensorSpec]) -> dict[str, dict[str, list[int | str]]]:
     """Only the batch size is chosen. Any guess for another axis would refuse the user's real data."""
     dynamic = {spec.name: spec.shape for spec in inputs if spec.shape and not _is_static(spec.shape)}
-    if not all(map(_has_rows, dynamic.values())):
+    # Exporters number the axes that nobody named. Two other names are two things, such as two lists.
+    names = {shape[0] for shape in dynamic.values() if re.fullmatch(r"\D+", str(shape[0] or ""))}
+    if len(names) > 1 or not all(map(_has_rows, dynamic.values())):
         return {}
     return {
         f"b{rows}": {
@@ -87,9 +87,9 @@ def _is_static(shape: Pattern) -> bool:
 
 
 def _has_rows(shape: Pattern) -> bool:
-    """Whether it can be cut into batches. Nodes, regions and documents lead too, and belong together."""
-    first, *others = shape
-    return first is None or (isinstance(first, str) and first not in others and bool(_BATCH.search(first)))
+    """Whether it can be cut into batches. The nodes of a graph lead too, but belong together."""
+    is_square = shape[0] is not None and shape == (shape[0],) * 2
+    return is_batch_axis(shape, 0) and not (is_square or re.search("node|point|vert", str(shape[0]), re.I))
 
 
 def _flow(value: Any) -> str:

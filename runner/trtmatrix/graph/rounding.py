@@ -149,33 +149,41 @@ def round_on_demand(model: ir.Model, scores: Iterable[str], with_gain: bool = Fa
     insert(graph, [*header, *knobs, *bounds])
 
 
-def push_noise(model: ir.Model, upward: bool) -> None:
-    """Moves all random values to one extreme. An output that stays as it is takes none of them."""
+def push_noise(model: ir.Model, odd_ones_up: bool) -> None:
+    """Gives every random operator's values its two extremes in turn. An output that stays takes none."""
     widen(model)
     for node in list(model.graph.all_nodes()):
-        if node.op_type in NOISES:
-            for name, bound in _extreme(node, upward).items():
-                node.attributes[name] = ir.AttrFloat32(name, bound)
-        elif node.op_type in DRAWS and node.graph is not None:
-            reroute(node.graph, node.outputs[0], partial(_all, upward), node.outputs[0].dtype)
+        if node.op_type in NOISES | DRAWS and node.graph is not None:
+            extremes = _extremes(node)[:: 1 if odd_ones_up else -1]
+            reroute(node.graph, node.outputs[0], partial(_in_turn, extremes), node.outputs[0].dtype)
         elif node.op_type == "Dropout" and len(node.inputs) > 2 and node.inputs[1]:
             feed_through(node, 1, _nearly_all_or_none)
 
 
-def _extreme(noise: ir.Node, upward: bool) -> dict[str, float]:
-    if "Normal" in noise.op_type:
-        return {"mean": 1000 if upward else -1000}
+def _extremes(random: ir.Node) -> tuple[float, ...]:
+    if "Uniform" not in random.op_type:
+        return (0, 1) if random.op_type in DRAWS else (-1000, 1000)
     # Within its own range, since a logarithm may follow.
-    low, high = noise.attributes.get_float("low", 0.0), noise.attributes.get_float("high", 1.0)
-    first, last = (1 - 2**-10, 1 - 2**-20) if upward else (2**-30, 2**-20)
-    return {"low": low + first * (high - low), "high": low + last * (high - low)}
+    low, high = random.attributes.get_float("low", 0.0), random.attributes.get_float("high", 1.0)
+    return tuple(low + share * (high - low) for share in (2**-24, 1 - 2**-20))
 
 
-def _all(ones: bool, draws: ir.Value) -> list[ir.Node]:
-    """Zeros or ones in place of the draws."""
-    zeros = ir.node("Sub", [draws, draws])
-    equal = ir.node("Equal", [*zeros.outputs, *zeros.outputs])
-    return [zeros, equal, ir.node("Cast", equal.outputs, {"to": draws.dtype or _FLOAT})] if ones else [zeros]
+def _in_turn(values: tuple[float, ...], like: ir.Value) -> list[ir.Node]:
+    """Two values, one after the other, in the shape and type of `like`."""
+    nodes = [
+        _constant(np.array(values, (like.dtype or _FLOAT).numpy())),
+        *map(_constant, np.int64([[0], [1]])),
+    ]
+    pair, zero, one = (node.outputs[0] for node in nodes)
+
+    def add(operator: str, *inputs: ir.Value) -> ir.Value:
+        nodes.append(ir.node(operator, inputs))
+        return nodes[-1].outputs[0]
+
+    count = add("Reshape", add("Size", like), one)
+    twice_enough = add("Tile", pair, count)
+    add("Reshape", add("Slice", twice_enough, zero, count), add("Shape", like))
+    return nodes
 
 
 def roll_picks(model: ir.Model) -> None:

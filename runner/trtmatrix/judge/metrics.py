@@ -85,15 +85,22 @@ def why_blind(
     alone = ({output: array} for array in chain([right], arrays))
     if right.dtype.kind == "f" and (lack := unproven(alone, {}).get(output)):
         return f"'{output}' {lack} in the reference"
-    if _is_yes_or_no(metric, right):
+    if (metric.kind, metric.k) == ("accuracy", 1):  # Even of a single score.
         return None
     if right.dtype.kind == "f" and _rows(right).shape[1] <= (1 if metric.kind == "cosine" else metric.k):
         return f"the rows of '{output}' have only {count(_rows(right).shape[1], 'value')}"
     return None
 
 
-def score(metric: Metric, output: str, got: Tensors, truth: Tensors, labels: Array | None) -> Score:
-    """For the built-in kinds."""
+def score(
+    metric: Metric,
+    output: str,
+    got: Tensors,
+    truth: Tensors,
+    labels: Array | None,
+    threshold: float | None = None,
+) -> Score:
+    """For the built-in kinds. With a `threshold`, the output is a yes-or-no score."""
     if metric.kind == "detections":
         return _detections(metric, output, got, truth)
     found, right = np.asarray(got[output]), np.asarray(truth[output])
@@ -104,9 +111,8 @@ def score(metric: Metric, output: str, got: Tensors, truth: Tensors, labels: Arr
         norms = np.linalg.norm(found, axis=1) * np.linalg.norm(right, axis=1)
         cosines = np.divide((found * right).sum(1), norms, out=(found == right).all(1) * 1.0, where=norms > 0)
         return Score(float(cosines.sum()), len(cosines))
-    if _is_yes_or_no(metric, right):
-        is_probability = ((right >= 0) & (right <= 1)).all()
-        found = np.where(np.isnan(found), -1, found > (0.5 if is_probability else 0))
+    if threshold is not None:
+        found = np.where(np.isnan(found), -1, found > threshold)
     wanted = _best(right, 1) if metric.kind == "agreement" else labels
     best = _best(found, metric.k)
     if wanted is None or wanted.size != len(best):
@@ -114,9 +120,16 @@ def score(metric: Metric, output: str, got: Tensors, truth: Tensors, labels: Arr
     return Score(float((best == wanted.reshape(-1, 1)).any(1).sum()), len(best))
 
 
-def _is_yes_or_no(metric: Metric, output: Array) -> bool:
-    single = output.dtype.kind == "f" and output.ndim > 1 and _rows(output).shape[1] == 1
-    return single and (metric.kind, metric.k) == ("accuracy", 1)
+def threshold_of(metric: Metric, references: Iterable[tuple[Array, Array]]) -> float | None:
+    """Of outputs that have one score for each label: a probability's, or else a logit's."""
+    if (metric.kind, metric.k) != ("accuracy", 1):
+        return None
+    threshold = 0.5
+    for scores, labels in references:
+        if scores.dtype.kind != "f" or scores.size != labels.size:
+            return None
+        threshold *= bool(((scores >= 0) & (scores <= 1)).all())
+    return threshold
 
 
 def _best(output: Array, k: int) -> Array:

@@ -89,7 +89,7 @@ def _lack(truth: Array, traits: OutputTraits, synthetic: bool) -> _Lack | None:
         return _Lack.ZERO if measured else _Lack.ALIKE
     if synthetic and measured and _has_same_rows(truth):
         return _Lack.SAME_ROWS
-    if synthetic and traits.squashed and _is_saturated(truth):
+    if synthetic and measured and traits.squashed and max(-low, high) <= 1 and _is_saturated(truth):
         return _Lack.SATURATED
     if low < high:
         return None

@@ -59,7 +59,9 @@ def run_cell(context: RunContext, cell: ReadyCell) -> CheckedCell | tuple[CheckR
         if cell.plan.is_only_baseline and (first := alone.faults):
             if alone.failure:
                 cell = replace(cell)  # A new cell to the build queue, which remembers failures.
-            alone = _check(context, cell, expected)
+            had_run, alone = not alone.failure, _check(context, cell, expected)
+            if had_run and alone.failure:
+                alone = _check(context, cell, expected)
             if not (alone.failure or alone.faults):
                 executed, accuracy = alone.results
                 findings = [*executed.findings, *map(happened_once, first)]

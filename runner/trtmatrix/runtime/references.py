@@ -88,10 +88,9 @@ class References:
         return self._derived(graph, "rolled", rounding.roll_picks)
 
     @once
-    def with_noise_pushed(self, graph: Graph, upward: bool) -> Evaluator:
-        return self._derived(
-            graph, f"noise pushed {upward=}", lambda model: rounding.push_noise(model, upward)
-        )
+    def with_noise_pushed(self, graph: Graph, odd_ones_up: bool) -> Evaluator:
+        form = f"noise at its extremes, {odd_ones_up=}"
+        return self._derived(graph, form, lambda model: rounding.push_noise(model, odd_ones_up))
 
     def int8(self, graph: Graph, data: Dataset, *, every_layer: bool = False) -> Graph:
         """Quantized in another way than a cell's, to compare with. Raises ConversionError."""

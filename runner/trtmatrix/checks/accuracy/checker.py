@@ -35,6 +35,8 @@ _TIE_WIDTHS, _TIE_GAINS = (-2, -3, -4), (1.25, -1.25)
 _QUANTIZED_TIE_WIDTHS = (-5, -6, -7)
 # There each gain flips other steps, so a probe and its opposite may both miss a tie.
 _QUANTIZED_TIE_GAINS = (0.8, -0.8)
+# Quantizing may spare a small output by luck. These make values take other steps, as a runtime's do.
+_OTHER_STEPS_WIDTHS = (0, -1, -2, -3)
 _AS_SET = {"selected": True, "stepwise": True, "in_order": False, "scores": None, "ranks": None}
 
 
@@ -79,12 +81,12 @@ class OutputChecker:
         if not (self.graph and self.batches):
             return random
         try:
-            for batch, upward in product(self.batches, (True, False)):
+            for batch, odd_ones_up in product(self.batches, (True, False)):
                 if not still:
                     break
                 forms = (
                     self.references.exact(self.graph),
-                    self.references.with_noise_pushed(self.graph, upward),
+                    self.references.with_noise_pushed(self.graph, odd_ones_up),
                 )
                 usual, far = (tensors.mapped(form.outputs(batch.inputs)) for form in forms)
                 still = {name for name in still if np.array_equal(usual[name], far[name], equal_nan=True)}
@@ -127,6 +129,8 @@ class OutputChecker:
             if thorough and self.graph and self.calibration:
                 whole = self.references.int8(self.graph, self.calibration, every_layer=True)
                 runs.append(RoundedRun(unrounded | self._unrounded(whole, batch.inputs)))
+                others = self._rounded_runs(whole, batch.inputs, _OTHER_STEPS_WIDTHS)
+                runs += [RoundedRun(unrounded | run.outputs) for run in others]
         if runs and unrounded and self.source is None and (stored := _stored_in_fp16(truth, unrounded)):
             runs.append(RoundedRun(unrounded | stored, 2 / self.level.margin))
         rounded, tolerances = tuple(runs) if unrounded else (), dict(self.tolerances)

@@ -13,7 +13,7 @@ from trtmatrix.core.errors import InputError
 from trtmatrix.core.results import Finding, MetricResult
 from trtmatrix.graph.convert import ConversionError
 from trtmatrix.graph.staged import Batch
-from trtmatrix.judge.metrics import Score, allowed_drop, most_drop, outputs_scored, score, title
+from trtmatrix.judge.metrics import Score, allowed_drop, most_drop, outputs_scored, score, threshold_of, title
 from trtmatrix.prepare.user_code import load_function
 from trtmatrix.runtime.evaluator import Evaluator, NoReferenceError
 from trtmatrix.runtime.ready import ReadyCell
@@ -27,24 +27,36 @@ def judge_metric(
     """`unjudged` are the outputs that are not compared element by element."""
     batches, names = cell.dataset.batches, [spec.name for spec in cell.model.outputs]
 
+    output, original = metric.output or names[0], expected.original
+    labelled = (
+        (scores[: batch.rows], np.load(batch.labels)[: batch.rows])
+        for batch in batches
+        if batch.labels and (scores := original.reference(batch).get(output)) is not None and scores.ndim
+    )
+    threshold = threshold_of(metric, labelled)
+
     def total(results: Iterable[Tensors]) -> Score:
         scores = (
-            _score(metric, metric.output or names[0], batch, got, expected.original.reference(batch))
+            _score(metric, output, batch, got, original.reference(batch), threshold)
             for batch, got in zip(batches, results, strict=True)
         )
         return sum(scores, Score())
 
-    reference = total(map(expected.original.reference, batches))
+    reference = total(map(original.reference, batches))
     if not math.isfinite(reference.value):
         raise InputError(
             f"The metric {title(metric)} is {reference.value} for the reference itself, which leaves no "
             "limit. Make it finite, as with a small number added to a divisor."
         )
     try:
-        reached, remark = total(map(cell.got, range(len(batches)))), ""
+        reached = total(map(cell.got, range(len(batches))))
     except InputError as error:  # It took the reference's outputs, so these are at fault.
-        reached, remark = Score(math.nan, 1), f" {error}"
-    ideal = total(map(expected.checker.reference, batches)) if expected.quantized else reference
+        message = f"{error}. It takes the reference's outputs, and not this cell's."
+        result = MetricResult(name=title(metric), value=0, reference=reference.value, passed=False)
+        return result, Finding(kind="inaccurate", severity="fail", message=message)
+    ideal = reference
+    with suppress(InputError):
+        ideal = total(map(expected.checker.reference, batches)) if expected.quantized else reference
     if metric.max_drop is None:
         unsettled = not unjudged.isdisjoint(outputs_scored(metric, names))
         drop = allowed_drop(metric, expected.checker.level, reference, unsettled)
@@ -64,10 +76,10 @@ def judge_metric(
             kind="conversion-loss", severity="warning", message=f"{message}: quantizing lost it."
         )
         return result, warning if ideal.value < reference.value - drop else None
-    message += f" (limit {limit:.4g}).{remark}"
+    message += f" (limit {limit:.4g})."
     if ideal.value < limit:
         message += " Quantizing lost it, not the runtime."
-    with suppress(NoReferenceError, ConversionError):
+    with suppress(NoReferenceError, ConversionError, InputError):
         if graphs := _calibrated_both_ways(cell, expected):
             given, fitted = (
                 total(tensors.mapped(g.outputs(b.inputs)) for b in batches).value for g in graphs
@@ -89,13 +101,15 @@ def _calibrated_both_ways(cell: ReadyCell, expected: Expectation) -> tuple[Evalu
     return references.exact(given), references.exact(references.int8(model, data))
 
 
-def _score(metric: Metric, output: str, batch: Batch, got: Tensors, truth: Tensors) -> Score:
+def _score(
+    metric: Metric, output: str, batch: Batch, got: Tensors, truth: Tensors, threshold: float | None
+) -> Score:
     got, truth = (_real_rows(side, batch) for side in (got, truth))
     labels: Array | None = np.load(batch.labels)[: batch.rows] if batch.labels else None
     if not (metric.kind == "python" and metric.python and metric.function):
         if output not in truth:
             raise InputError(f"The {title(metric)} needs '{output}' among the `expected` outputs.")
-        return score(metric, output, got, truth, labels)
+        return score(metric, output, got, truth, labels, threshold)
     function = load_function(metric.python, metric.function)
     try:
         value = float(function(got, truth, labels))
