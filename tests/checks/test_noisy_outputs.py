@@ -179,3 +179,16 @@ def test_an_output_that_rounding_decides_may_not_be_the_baselines_times_a_factor
     assert not graph.failures([louder])
     assert "1.11 times the baseline's" in graph.failures([louder], baseline=[before])[0]
     assert not graph.failures([before], baseline=[louder])
+
+
+def test_a_small_output_that_our_quantizing_spares_by_luck_is_no_fault_of_another_calibration(model):
+    text = """g (float[1, 64] x) => (float[1, 2] y) {
+        a = MatMul(x, u) b = Relu(a) c = MatMul(b, v) d = Relu(c) e = MatMul(d, w) y = Softmax(e) }"""
+    weights = {"u": normal(64, 64, seed=1, scale=0.2), "v": normal(64, 64, seed=2, scale=0.2)}
+    weights, x = weights | {"w": normal(64, 2, seed=3, scale=0.1)}, normal(80, 64)
+    # The first 16 batches calibrate.
+    other = model(text, weights, {"x": np.vstack([x[:15], 1.3 * x[:1], x])}, "int8", device="gpu")
+    graph = model(text, weights, {"x": x}, "int8", device="gpu")
+    results = [other.converted(16 + index) for index in range(len(x))]
+    assert not graph.failures(results, "flags")
+    assert graph.failures([{"y": each["y"][:, ::-1]} for each in results], "flags")

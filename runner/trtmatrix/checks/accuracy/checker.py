@@ -129,8 +129,9 @@ class OutputChecker:
             if thorough and self.graph and self.calibration:
                 whole = self.references.int8(self.graph, self.calibration, every_layer=True)
                 runs.append(RoundedRun(unrounded | self._unrounded(whole, batch.inputs)))
-                others = self._rounded_runs(whole, batch.inputs, _OTHER_STEPS_WIDTHS)
-                runs += [RoundedRun(unrounded | run.outputs) for run in others]
+                for gain in _QUANTIZED_TIE_GAINS:
+                    others = self._rounded_runs(whole, batch.inputs, _OTHER_STEPS_WIDTHS, gain)
+                    runs += [RoundedRun(unrounded | run.outputs) for run in others]
         if runs and unrounded and self.source is None and (stored := _stored_in_fp16(truth, unrounded)):
             runs.append(RoundedRun(unrounded | stored, 2 / self.level.margin))
         rounded, tolerances = tuple(runs) if unrounded else (), dict(self.tolerances)
