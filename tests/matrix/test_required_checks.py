@@ -8,7 +8,7 @@ GATED = {"gates": {"latency": "5%"}}
 SLOW = "time.sleep(0.02)"
 
 
-def crashing(folder, processes):
+def crashing(folder, processes, wrong_in=()):
     """Crashes in these processes, counted from 1. The first makes the checks, and the others are timed."""
     tally = str(folder / "processes")
     body = f"""
@@ -17,6 +17,8 @@ def crashing(folder, processes):
                 file.write(".")
             if os.path.getsize({tally!r}) in {processes}:
                 os.abort()
+        if os.path.getsize({tally!r}) in {wrong_in}:
+            outputs[0] *= 2
     """
     return planted(folder, body, "crashing")
 
@@ -61,16 +63,7 @@ def test_a_baseline_that_is_wrong_once_still_sets_the_standard(tmp_path, cache):
 
 
 def test_a_baseline_that_is_wrong_and_then_crashes_gets_a_third_try(tmp_path, cache):
-    tally = str(tmp_path / "processes")
-    body = f"""
-        if call == 0:
-            with open({tally!r}, "a") as file:
-                file.write(".")
-        outputs[0] *= 1 + (os.path.getsize({tally!r}) == 1)
-        if os.path.getsize({tally!r}) == 2:
-            os.abort()
-    """
-    environments = {"old": planted(tmp_path, body, "old"), "new": HOST}
+    environments = {"old": crashing(tmp_path, [2], wrong_in=[1]), "new": HOST}
     assert states(run(tmp_path, cache, small_network(tmp_path), environments), "new")["baseline"] == "made"
 
 

@@ -67,17 +67,20 @@ class Hearing:
 
     def hear(self, cell: CheckedCell, *, grave: bool, in_full: bool) -> Doubt | None:
         """Unless `in_full`, one fault of the cell's own is enough. If `grave`, TVM is always asked."""
-        for batch in _disputed_batches(cell):
+        ready, batches = cell.ready, _disputed_batches(cell)
+        assert ready.graph
+        unsearched = GraphCutter(self._session, ready, ready.graph, batches[0])
+        added = nodes_added_to(self._session.context, ready)
+        for batch in batches:
             while True:
                 try:
-                    cutter, failing = self._next_place(cell, batch)
+                    failing = self._next_place(cutter := unsearched.given(batch))
                 except OutOfTimeError:
                     return Doubt([]) if self.overruled or not self._upheld else None
                 if not (failing or self._settled):
                     return None  # Run again, it agrees with the reference.
                 if not failing:
                     break
-                added = nodes_added_to(self._session.context, cell.ready)
                 nodes = users_nodes(cutter.index, failing.steps, added)
                 self._session.context.progress(f"{cell.id}: asking other runtimes about {some(nodes)}")
                 first = self._side_of(ONNX_REFERENCE, failing)
@@ -95,17 +98,16 @@ class Hearing:
                     return None
         return None
 
-    def _next_place(self, cell: CheckedCell, batch: Batch) -> tuple[GraphCutter, FailingCut | None]:
+    def _next_place(self, cutter: GraphCutter) -> FailingCut | None:
         """None where the cell, run again, agrees with the reference about all that is not settled."""
-        assert cell.ready.graph
         self._deadline.seconds_left()
         self._session.deadline.at = Deadline.after(_SEARCH_SECONDS).at
-        search = Search(cutter := GraphCutter(self._session, cell.ready, cell.ready.graph, batch), None)
+        search = Search(cutter, None)
         with suppress(OutOfTimeError):
             search.narrow([], skip=self._settled)
         if not search.best:
             self._session.deadline.seconds_left()
-        return cutter, search.best
+        return search.best
 
     def _settle_operators(self, cutter: GraphCutter, failing: FailingCut) -> None:
         """A release that is wrong in one convolution is wrong in fifty, which need not all be asked about."""

@@ -6,11 +6,10 @@ from trtmatrix.core.arrays import Array
 from trtmatrix.judge.difference import is_float
 from trtmatrix.judge.evidence import Evidence
 from trtmatrix.judge.pairing import Columns
+from trtmatrix.judge.surprises import NEIGHBOUR, ROW_MARGIN
 
 # Fewer values, or one of more columns, may be in order by chance.
 _FEWEST_DISTINCT, _MOST_COLUMNS = 8, 16
-# One value's error scatters more than the largest of many does.
-_MARGIN, _NEIGHBOUR = 2, 1.25
 
 
 def moved_best_score(name: str, got: Array, columns: Columns, evidence: Evidence) -> bool:
@@ -32,5 +31,5 @@ def moved_best_score(name: str, got: Array, columns: Columns, evidence: Evidence
     for table, run in zip(probes, evidence.rounded, strict=True):
         moves = np.abs(table[:, : usual.shape[1]] - usual[:, : table.shape[1]])
         noise = level.weigh(run.scale) * np.maximum(moves[:, 0], np.median(moves, axis=1))
-        limit = np.max([limit, _MARGIN * level.margin * noise, _NEIGHBOUR * moves[:, 0]], axis=0)
+        limit = np.max([limit, ROW_MARGIN * level.margin * noise, NEIGHBOUR * moves[:, 0]], axis=0)
     return bool((falling & (np.abs(ours[:, 0] - truth[:, 0]) > limit)).any())

@@ -89,11 +89,13 @@ def _set_fault(name: str, got: Array, rows: SetMatch, evidence: Evidence) -> Fau
     truth, floor = evidence.truth[name], evidence.level_of(name).floor
     if name in rows.shifted:
         return Fault("inaccurate", rows.shifted[name])
+    if rows.passed and not rows.reordered:
+        return None
     if got.shape == truth.shape and np.allclose(got, truth, floor * is_float(truth), 0):
         # Another output may be what parted the rows. One that is right in its place is not blamed.
         return None
     if rows.passed:
-        return Fault("inaccurate", "has the right rows in another order") if rows.reordered else None
+        return Fault("inaccurate", "has the right rows in another order")
     if not rows.counts_fit:
         return Fault("inaccurate", "counts other rows than it has")
     if rows.wrong_count:

@@ -12,7 +12,7 @@ from trtmatrix.worker.tensors import Tensors
 _COARSEST_COMPARED = 0.1
 _FEWEST_FOR_SPAN, _FEWEST_REPLACED = 16, 5
 # One row's error scatters more than the largest of all rows' does.
-_ROW_MARGIN, _NEIGHBOUR = 2, 1.25
+ROW_MARGIN, NEIGHBOUR = 2, 1.25
 
 
 class Probe(NamedTuple):
@@ -71,9 +71,9 @@ def strays(paired: Pairing, probes: list[Probe], radius: float, level: Level) ->
     if not errors.size or errors.size != moves.shape[1]:
         return 0
     noise = (moves * scales).max(0)
-    limit = np.maximum(_ROW_MARGIN * level.margin * np.maximum(noise, np.median(noise)), level.floor)
+    limit = np.maximum(ROW_MARGIN * level.margin * np.maximum(noise, np.median(noise)), level.floor)
     # A neighbour that takes a row's place is as far away, however coarse the probe that shows it.
-    return int(((errors > np.maximum(limit, _NEIGHBOUR * moves.max(0))) & (errors <= radius)).sum())
+    return int(((errors > np.maximum(limit, NEIGHBOUR * moves.max(0))) & (errors <= radius)).sum())
 
 
 def breaks_count(paired: Pairing, probes: list[Probe], furthest: float) -> bool:

@@ -56,16 +56,10 @@ def run_cell(context: RunContext, cell: ReadyCell) -> CheckedCell | tuple[CheckR
     if (alone := journal.read(key)) is None:
         alone = _check(context, cell, expected)
         # Only a fault that repeats may spare a candidate the comparison with its baseline.
-        if cell.plan.is_only_baseline and (first := alone.faults):
+        if cell.plan.is_only_baseline and alone.faults:
             if alone.failure:
                 cell = replace(cell)  # A new cell to the build queue, which remembers failures.
-            had_run, alone = not alone.failure, _check(context, cell, expected)
-            if had_run and alone.failure:
-                alone = _check(context, cell, expected)
-            if not (alone.failure or alone.faults):
-                executed, accuracy = alone.results
-                findings = [*executed.findings, *map(happened_once, first)]
-                alone = alone.replace(results=(executed.replace(findings=findings), accuracy))
+            alone = _check_again(context, cell, expected, alone)
         journal.keep(key, alone, [alone])
     early.exception()
     if alone.execution is None:
@@ -102,6 +96,17 @@ def _check(context: RunContext, cell: ReadyCell, expected: Expectation) -> _Alon
         )
     finally:
         wait([ahead], timeout=context.settings.budgets.step)
+
+
+def _check_again(context: RunContext, cell: ReadyCell, expected: Expectation, first: _Alone) -> _Alone:
+    again = _check(context, cell, expected)
+    if again.failure and not first.failure:  # That has not happened twice yet either.
+        again = _check(context, cell, expected)
+    if again.failure or again.faults:
+        return again
+    executed, accuracy = again.results
+    findings = [*executed.findings, *map(happened_once, first.faults)]
+    return again.replace(results=(executed.replace(findings=findings), accuracy))
 
 
 def _build(context: RunContext, cell: ReadyCell, wanted: int | None) -> int:
